@@ -1,0 +1,59 @@
+"""What roe raises when something is wrong with its input."""
+
+__all__ = [
+    "AudioError",
+    "AuthenticationError",
+    "DataError",
+    "DependencyError",
+    "EmbeddingError",
+    "InvalidKeyError",
+    "ModelError",
+    "NoSpeechError",
+    "ParameterError",
+    "RoeError",
+    "TemplateError",
+]
+
+
+class RoeError(ValueError):
+    """Base of every error about a caller's input; the message gives cause and remedy."""
+
+
+class ParameterError(RoeError):
+    """An argument has the wrong type, shape or range."""
+
+
+class EmbeddingError(RoeError):
+    """An embedding is constant, not finite or of the wrong shape."""
+
+
+class AudioError(RoeError):
+    """A recording is unreadable, damaged or past a limit."""
+
+
+class NoSpeechError(AudioError):
+    """A recording holds too little speech to identify anyone."""
+
+
+class ModelError(RoeError):
+    """An encoder's weights cannot be had, or are not the right ones."""
+
+
+class InvalidKeyError(RoeError):
+    """A key or key file is unusable."""
+
+
+class TemplateError(RoeError):
+    """Bytes are not a template that this release can read."""
+
+
+class AuthenticationError(TemplateError):
+    """A template was changed, or was made under another key or context."""
+
+
+class DataError(RoeError):
+    """A corpus, trial list, embeddings file or set of scores is unusable."""
+
+
+class DependencyError(RoeError, ImportError):
+    """A package that only some functions need is missing or broken."""

@@ -1,0 +1,66 @@
+"""GRP-IoM and BioHash: baselines that project the embedding on keyed Gaussian directions.
+
+- GRP-IoM records which of k projections is largest (Jin et al., 2018).
+- BioHash records the signs of orthonormal projections (Teoh et al., 2004).
+
+Projections are taken in float64, so that the order of a matrix product's sums does not matter.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe.errors import ParameterError
+from roe.errors.checks import Array, as_array
+from roe.hashing import expansion
+from roe.hashing.embeddings import checked_embeddings
+from roe.hashing.limits import check_expansion, code_type, setting
+from roe.keys import Key
+
+BLOCK_VALUES = 2**22
+
+
+def grp_parameters(key: Key, dim: int, m: int, k: int) -> Array:
+    """Return Gaussian directions of shape (m, k, dim)."""
+    dim = setting("dim", dim)
+    check_expansion(m * k * dim, "m·k·dim")
+    label = f"grp-iom/dim={dim}/m={m}/k={k}/directions"
+    return expansion.gaussians(key, label, m * k * dim).reshape(m, k, dim)
+
+
+def biohash_parameters(key: Key, dim: int, m: int | None) -> Array:
+    """Return shape (m, dim): Gaussian directions made orthonormal in order (Gram-Schmidt)."""
+    dim = setting("dim", dim)
+    m = dim if m is None else m
+    if m > dim:
+        raise ParameterError(f"m={m} is more than the embedding's {dim} dimensions. Lower m.")
+    check_expansion(m * dim, "m·dim")
+    directions = expansion.gaussians(key, f"biohash/dim={dim}/m={m}/directions", m * dim)
+    q, r = np.linalg.qr(directions.reshape(m, dim).T)
+    return np.ascontiguousarray((q * np.sign(np.diag(r))).T)
+
+
+def grp_hash_with(x: ArrayLike, directions: ArrayLike) -> Array:
+    """Return the position of the largest projection in each group of k."""
+    return _hash(x, directions, 3, lambda values: values.argmax(axis=-1))
+
+
+def biohash_with(x: ArrayLike, directions: ArrayLike) -> Array:
+    """Return 1 for each positive projection, and 0 for the others."""
+    return _hash(x, directions, 2, lambda values: values > 0)
+
+
+def _hash(x: ArrayLike, given: ArrayLike, ndim: int, encode: Callable[[Array], Array]) -> Array:
+    directions = as_array(given, "directions")
+    if directions.ndim != ndim or not directions.size:
+        raise ParameterError(f"directions must have {ndim} axes, not shape {directions.shape}.")
+    m, *group, dim = directions.shape
+    x = checked_embeddings(x, dim)
+    rows, matrix = x.reshape(-1, dim), directions.reshape(-1, dim).T
+    out = np.empty((len(rows), m), code_type(group[0] if group else 2))
+    size = max(1, BLOCK_VALUES // max(matrix.shape))
+    for start in range(0, len(rows), size):  # no threads here: the matrix product has its own
+        values = rows[start : start + size].astype(np.float64) @ matrix
+        out[start : start + size] = encode(values.reshape(-1, m, *group))
+    return out.reshape(*x.shape[:-1], m)

@@ -1,0 +1,78 @@
+"""Checking codes, and pairing up the rows of two arrays in blocks of bounded size."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe.errors import ParameterError
+from roe.errors.checks import Array, as_array
+from roe.hashing.kernels import in_blocks
+from roe.hashing.limits import MAX_K, code_type
+
+BLOCK_VALUES = 2**21
+
+
+def as_codes(value: ArrayLike, k: int = MAX_K) -> Array:
+    """Return codes in [0, k) as a contiguous array of uint8 or uint16."""
+    codes = as_array(value, "Codes")
+    if codes.dtype.kind == "f" or codes.ndim == 0 or codes.shape[-1] == 0:
+        raise ParameterError(
+            f"Codes are whole numbers of shape (..., m), not {codes.dtype} of shape {codes.shape}. "
+            "Hash embeddings before matching them."
+        )
+    if codes.dtype in (np.uint8, np.uint16) and k >= 256**codes.itemsize:
+        return np.ascontiguousarray(codes)
+    low, high = int(codes.min(initial=0)), int(codes.max(initial=0))
+    if low < 0 or high >= k:
+        raise ParameterError(
+            f"Codes must lie in [0, {k}), but one is {low if low < 0 else high}. "
+            "Match with the k that they were hashed with."
+        )
+    return np.ascontiguousarray(codes, code_type(high + 1))
+
+
+def check_lengths(m: int, other: int) -> None:
+    """Refuse to compare codes of different lengths."""
+    if m != other:
+        raise ParameterError(f"Cannot compare {m} codes with {other}. Use the same m for both.")
+
+
+def as_rows(array: Array) -> Array:
+    """Return shape (n, width) for a call that compares all with all; one vector is one row."""
+    if array.ndim not in (1, 2):
+        raise ParameterError(f"Comparing all with all takes shape (n, width), not {array.shape}.")
+    return np.atleast_2d(array)
+
+
+def map_pairs(a: Array, b: Array, work: Callable[[Array, Array, Array, Array, Array], Any]) -> Any:
+    """Broadcast leading axes; work(rows of a, rows of b, left, right, out) fills in the scores."""
+    rows_a, rows_b = a.reshape(-1, a.shape[-1]), b.reshape(-1, b.shape[-1])
+    left = np.arange(len(rows_a)).reshape(a.shape[:-1])
+    right = np.arange(len(rows_b)).reshape(b.shape[:-1])
+    if left.shape != right.shape:
+        try:
+            left, right = np.broadcast_arrays(left, right)
+        except ValueError:
+            raise ParameterError(
+                f"Shapes {a.shape} and {b.shape} do not pair up. To compare all with all, "
+                "use a scheme's match_all or score_all."
+            ) from None
+    out = np.empty(math.prod(left.shape))
+
+    def run(block: slice) -> None:
+        work(rows_a, rows_b, left.flat[block], right.flat[block], out[block])
+
+    in_blocks(run, len(out), max(1, BLOCK_VALUES // max(a.shape[-1], b.shape[-1], 32)))
+    return out.reshape(left.shape)[()]
+
+
+def map_grid(a: Array, b: Array, compare: Callable[[Array, Array], Any], side: int) -> Array:
+    """Return shape (len(a), len(b)), filled by `compare` on at most `side` rows of each."""
+    out = np.empty((len(a), len(b)))
+    for j in range(0, len(b), side):
+        for i in range(0, len(a), side):
+            out[i : i + side, j : j + side] = compare(a[i : i + side], b[j : j + side])
+    return out

@@ -1,0 +1,19 @@
+"""Verification metrics over mated and non-mated scores.
+
+Rates are fractions, and a trial is accepted when its score is at least the threshold.
+"""
+
+from roe.metrics.bootstrap import Intervals, confidence_intervals, threshold_intervals
+from roe.metrics.rates import d_prime, eer, error_rates, min_dcf, threshold_at_fmr, tmr_at_fmr
+
+__all__ = [
+    "Intervals",
+    "confidence_intervals",
+    "d_prime",
+    "eer",
+    "error_rates",
+    "min_dcf",
+    "threshold_at_fmr",
+    "threshold_intervals",
+    "tmr_at_fmr",
+]

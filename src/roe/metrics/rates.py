@@ -1,0 +1,147 @@
+"""Error rates, and the figures read off them.
+
+Hash scores tie, so rates are only taken at distinct thresholds: no threshold can separate equal
+scores, and the order of the trials cannot change any figure.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe.errors import DataError
+from roe.errors.checks import Array, as_array, real
+
+P_TARGET = 0.05
+
+
+def error_rates(mated: ArrayLike, non_mated: ArrayLike) -> tuple[Array, Array, Array]:
+    """Return the corners of the ROC or DET curve; straight lines join them.
+
+    Parameters
+    ----------
+    mated, non_mated : array_like of shapes (n_mated,) and (n_non_mated,)
+        Scores.
+
+    Returns
+    -------
+    thresholds, fmr, fnmr : ndarray of shape (n_points,)
+        In rising order of threshold, from accepting all to accepting none.
+    """
+    mated = np.sort(as_scores(mated, "mated"))
+    non_mated = np.sort(as_scores(non_mated, "non_mated"))
+    # The curve only turns where the rarer kind of score occurs.
+    turns = np.unique(min(mated, non_mated, key=len)).astype(np.float64)
+    beside = np.stack([turns, np.nextafter(turns, np.inf)], axis=1).ravel()
+    thresholds = np.concatenate([[-np.inf], beside, [np.inf]])
+    fmr = (len(non_mated) - np.searchsorted(non_mated, thresholds)) / len(non_mated)
+    return thresholds, fmr, np.searchsorted(mated, thresholds) / len(mated)
+
+
+def eer(mated: ArrayLike, non_mated: ArrayLike) -> float:
+    """Return the equal error rate, interpolated between distinct thresholds.
+
+    Parameters
+    ----------
+    mated, non_mated : array_like of shapes (n_mated,) and (n_non_mated,)
+        Scores.
+
+    Examples
+    --------
+    >>> roe.metrics.eer([0.9, 0.8, 0.7, 0.2], [0.6, 0.3, 0.1, 0.0])
+    0.25
+    """
+    return crossing(*error_rates(mated, non_mated)[1:])
+
+
+def threshold_at_fmr(non_mated: ArrayLike, fmr: float = 1e-3) -> float:
+    """Return the lowest threshold whose false match rate is at most `fmr`.
+
+    Parameters
+    ----------
+    non_mated : array_like of shape (n,)
+        Scores. With fewer than 1 / fmr of them, the threshold is just above the highest.
+    fmr : float
+        A fraction in [0, 1).
+    """
+    scores = as_scores(non_mated, "non_mated")
+    n, fmr = len(scores), 0.0 if fmr == 0 else real(fmr, "fmr", 0, 1)
+    allowed = round(fmr * n)
+    if allowed / n > fmr:
+        allowed -= 1
+    highest_rejected = np.partition(scores, n - 1 - allowed)[n - 1 - allowed]
+    # Step in the scores' own type, or comparing float32 scores would round the step away.
+    return float(np.nextafter(highest_rejected, scores.dtype.type(np.inf)))
+
+
+def tmr_at_fmr(mated: ArrayLike, non_mated: ArrayLike, fmr: float = 1e-3) -> float:
+    """Return the true match rate at `threshold_at_fmr`.
+
+    Parameters
+    ----------
+    mated, non_mated : array_like of shapes (n_mated,) and (n_non_mated,)
+        Scores.
+    fmr : float
+        A fraction in [0, 1).
+    """
+    threshold = np.float64(threshold_at_fmr(non_mated, fmr))
+    return float(np.mean(as_scores(mated, "mated") >= threshold))
+
+
+def min_dcf(
+    mated: ArrayLike,
+    non_mated: ArrayLike,
+    *,
+    p_target: float = P_TARGET,
+    c_miss: float = 1.0,
+    c_fa: float = 1.0,
+) -> float:
+    """Return the lowest detection cost, where 1 is that of ignoring the scores.
+
+    Parameters
+    ----------
+    mated, non_mated : array_like of shapes (n_mated,) and (n_non_mated,)
+        Scores.
+    p_target : float
+        Prior of a mated trial. The default is that of RawNet3's published figure.
+    c_miss, c_fa : float
+        Costs of a false rejection and of a false match.
+    """
+    miss = real(c_miss, "c_miss", 0) * real(p_target, "p_target", 0, 1)
+    false_match = real(c_fa, "c_fa", 0) * (1 - p_target)
+    _, fmr, fnmr = error_rates(mated, non_mated)
+    return float(np.min(miss * fnmr + false_match * fmr) / min(miss, false_match))
+
+
+def d_prime(mated: ArrayLike, non_mated: ArrayLike) -> float:
+    """Return the mated mean's lead, in root-mean-square standard deviations.
+
+    Parameters
+    ----------
+    mated, non_mated : array_like of shapes (n_mated,) and (n_non_mated,)
+        Scores.
+    """
+    a, b = as_scores(mated, "mated"), as_scores(non_mated, "non_mated")
+    if np.ptp(a) == np.ptp(b) == 0:
+        return math.copysign(math.inf, a[0] - b[0]) if a[0] != b[0] else 0.0
+    lead = a.mean(dtype=np.float64) - b.mean(dtype=np.float64)
+    return float(lead / math.sqrt((a.var(dtype=np.float64) + b.var(dtype=np.float64)) / 2))
+
+
+def crossing(fmr: Array, fnmr: Array) -> float:
+    """Return the rate at which a falling FMR meets a rising FNMR."""
+    after = int(np.argmax(fnmr >= fmr))
+    before = after - 1
+    gap_before, gap_after = fmr[before] - fnmr[before], fnmr[after] - fmr[after]
+    share = gap_before / (gap_before + gap_after)
+    return float(fnmr[before] + share * (fnmr[after] - fnmr[before]))
+
+
+def as_scores(value: ArrayLike, name: str) -> Array:
+    """Return a flat array of one or more finite scores."""
+    scores = as_array(value, name).ravel()
+    if not scores.size:
+        raise DataError(f"There are no {name} scores. Check the trials and their labels.")
+    if not np.isfinite(scores).all():
+        raise DataError(f"{name} holds {np.sum(~np.isfinite(scores))} scores that are not finite.")
+    return scores if scores.dtype.kind == "f" else scores.astype(np.float64)
