@@ -1,0 +1,20 @@
+"""From a recording to the waveform that an encoder takes: float32, mono, 16 kHz."""
+
+from roe.audio.degrade import add_noise, reverberate, telephone
+from roe.audio.loading import load_audio
+from roe.audio.preprocessing import keep_speech, level, preprocess, remove_offset
+from roe.audio.waves import SAMPLE_RATE, resample, to_mono
+
+__all__ = [
+    "SAMPLE_RATE",
+    "add_noise",
+    "keep_speech",
+    "level",
+    "load_audio",
+    "preprocess",
+    "remove_offset",
+    "resample",
+    "reverberate",
+    "telephone",
+    "to_mono",
+]

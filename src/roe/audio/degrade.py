@@ -1,0 +1,132 @@
+"""Noise, reverberation and a telephone line, for testing how scores hold up.
+
+Only this module needs torchaudio, and only when it is called: a torchaudio that was built for
+another torch cannot break enrolment.
+"""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe.audio.waves import SAMPLE_RATE, as_wave
+from roe.errors import AudioError, DependencyError
+from roe.errors.checks import Array, real, whole
+
+TELEPHONE_RATE = 8_000
+TELEPHONE_BAND = (300.0, 3400.0)
+BUTTERWORTH_Q = (0.5412, 1.3066)  # two biquads make a fourth-order filter
+
+
+def add_noise(
+    wave: ArrayLike, snr_db: float, *, noise: ArrayLike | None = None, seed: int = 0
+) -> Array:
+    """Add noise at a signal-to-noise ratio, taken over the whole waveform.
+
+    Parameters
+    ----------
+    wave : array_like of shape (n,)
+        Samples at 16 kHz.
+    snr_db : float
+        The ratio of powers, in dB.
+    noise : array_like of shape (n_noise,), optional
+        A noise recording at 16 kHz, repeated from a random start. By default, white noise.
+    seed : int
+        With the waveform, fixes the noise: no two recordings get the same.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+    """
+    wave, snr = as_wave(wave), np.array(real(snr_db, "snr_db", -100, 200), np.float32)
+    rng = _generator(wave, seed)
+    if noise is None:
+        added = rng.standard_normal(len(wave), np.float32)
+    else:
+        recording = as_wave(noise)
+        added = np.resize(np.roll(recording, rng.integers(len(recording))), len(wave))
+    if not wave.any() or not added.any():
+        raise AudioError("The waveform or the noise is silent, so they have no ratio.")
+    return _apply(lambda functional, *tensors: functional.add_noise(*tensors), wave, added, snr)
+
+
+def reverberate(
+    wave: ArrayLike, rt60: float = 0.5, *, response: ArrayLike | None = None, seed: int = 0
+) -> Array:
+    """Convolve with a room's impulse response, scaled to unit energy.
+
+    Parameters
+    ----------
+    wave : array_like of shape (n,)
+        Samples at 16 kHz.
+    rt60 : float
+        Seconds in which a synthetic room decays by 60 dB. Its response is a direct path and a
+        tail of decaying noise, with equal energy.
+    response : array_like of shape (n_response,), optional
+        A measured response at 16 kHz, used instead.
+    seed : int
+        With the waveform, fixes the synthetic room.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        Aligned with the input at the response's peak.
+    """
+    wave = as_wave(wave)
+    if response is None:
+        taps = int(real(rt60, "rt60", 0.001, 30) * SAMPLE_RATE)
+        tail = _generator(wave, seed).standard_normal(taps) * np.logspace(0, -3, taps)
+        response = np.concatenate([[np.linalg.norm(tail)], tail])
+    room = as_wave(response)
+    if not room.any():
+        raise AudioError("The impulse response is silent.")
+    room = room / np.linalg.norm(room)
+    wet = _apply(lambda functional, *tensors: functional.fftconvolve(*tensors), wave, room)
+    return wet[np.argmax(np.abs(room)) :][: len(wave)]
+
+
+def telephone(wave: ArrayLike) -> Array:
+    """Pass through a telephone band: 300 to 3400 Hz, sampled at 8 kHz.
+
+    Parameters
+    ----------
+    wave : array_like of shape (n,)
+        Samples at 16 kHz.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        At 16 kHz again.
+    """
+
+    def line(functional: Any, x: Any) -> Any:
+        for q in BUTTERWORTH_Q:
+            x = functional.highpass_biquad(x, SAMPLE_RATE, TELEPHONE_BAND[0], q)
+            x = functional.lowpass_biquad(x, SAMPLE_RATE, TELEPHONE_BAND[1], q)
+        x = functional.resample(x, SAMPLE_RATE, TELEPHONE_RATE)
+        return functional.resample(x, TELEPHONE_RATE, SAMPLE_RATE)
+
+    wave = as_wave(wave)
+    headroom = np.float32(8 * np.abs(wave).max() or 1)  # torchaudio's filters clip at ±1
+    return _apply(line, wave / headroom)[: len(wave)] * headroom
+
+
+def _generator(wave: Array, seed: int) -> np.random.Generator:
+    return np.random.default_rng([whole(seed, "seed", 0), zlib.crc32(wave.tobytes())])
+
+
+def _apply(operation: Callable[..., Any], *arrays: Array) -> Array:
+    import torch
+
+    try:
+        from torchaudio import functional
+    except (ImportError, OSError, RuntimeError) as error:
+        raise DependencyError(
+            f"Degrading audio needs a torchaudio built for this torch ({torch.__version__}), and "
+            f"importing it failed: {error}. Install both from the same index. The rest of roe "
+            "works without it."
+        ) from error
+    result: Array = operation(functional, *(torch.tensor(a, device="cpu") for a in arrays)).numpy()
+    return result

@@ -1,0 +1,114 @@
+"""Reading a source of any kind as a mono waveform at 16 kHz."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe.audio import waves
+from roe.audio.decoding import decode
+from roe.errors import AudioError
+from roe.errors.checks import Array, PathLike, as_path, real
+
+Source: TypeAlias = PathLike | IO[bytes] | bytes | ArrayLike
+
+MAX_PIPE_BYTES = 2**31
+
+
+def load_audio(
+    source: Source, sample_rate: float | None = None, *, max_seconds: float = waves.MAX_SECONDS
+) -> Array:
+    """Read a recording as float32, mono and 16 kHz, and otherwise untouched.
+
+    Parameters
+    ----------
+    source : path, binary file, bytes, or array_like
+        A file in any format that FFmpeg decodes, or samples of shape (n,), (n, channels) or
+        (channels, n).
+    sample_rate : float, optional
+        The rate of samples, which is never guessed. A file states its own.
+    max_seconds : float
+        Longer recordings are refused.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+
+    Examples
+    --------
+    >>> roe.load_audio(np.zeros((44_100, 2), np.int16), sample_rate=44_100).shape
+    (16000,)
+    """
+    max_seconds = real(max_seconds, "max_seconds", 0)
+    is_file = isinstance(source, str | os.PathLike | bytes | bytearray) or hasattr(source, "read")
+    with naming(source):
+        if is_file:
+            if sample_rate is not None:
+                raise AudioError("A file states its own sample rate. Leave sample_rate out.")
+            with _opened(source) as file:
+                blocks = list(decode(file, max_seconds))
+        else:
+            blocks = _from_samples(source, sample_rate, max_seconds)
+        if not any(map(len, blocks)):
+            raise AudioError("The recording is empty: it has no samples.")
+        return np.concatenate(blocks)
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put a source's file name, if it has one, in front of any error about it."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    try:
+        yield
+    except AudioError as error:
+        if isinstance(name, str | os.PathLike):
+            error.args = (f"{os.fsdecode(name)}: {error}",)
+        raise
+
+
+def _from_samples(samples: Any, sample_rate: float | None, max_seconds: float) -> list[Array]:
+    if sample_rate is None:
+        raise AudioError(
+            "Samples need their sample rate, which is never guessed: "
+            "call this as (samples, sample_rate=...), or pass a file."
+        )
+    frames, rate = waves.as_frames(samples), waves.check_rate(sample_rate)
+    waves.check_length(len(frames) / rate, max_seconds)
+    return list(waves.resampled(waves.mixed(waves.float_blocks(frames)), rate))
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[IO[bytes]]:
+    try:
+        if isinstance(source, bytes | bytearray):
+            yield io.BytesIO(source)
+        elif isinstance(source, str | os.PathLike):
+            with as_path(source).open("rb") as file, _seekable(file) as seekable:
+                yield seekable
+        elif getattr(source, "closed", False) or not isinstance(source.read(0), bytes):
+            raise AudioError("The file is closed, or open as text. Open it with mode 'rb'.")
+        else:
+            with _seekable(source) as seekable:
+                yield seekable
+    except OSError as error:
+        raise AudioError(f"The file cannot be read: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Yield the file or, for a pipe or socket, a copy: MP4 cannot be read without seeking."""
+    if hasattr(file, "seekable") and file.seekable():
+        yield file
+        return
+    with tempfile.SpooledTemporaryFile(2**26) as copy:
+        while data := file.read(2**20):
+            copy.write(data)
+            if copy.tell() > MAX_PIPE_BYTES:
+                raise AudioError("The stream is past the limit of 2 GiB. Save it to a file first.")
+        copy.seek(0)
+        yield copy

@@ -1,0 +1,160 @@
+"""Making recordings comparable: no offset, one level, speech only."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe.audio.loading import Source, load_audio, naming
+from roe.audio.waves import MAX_SECONDS, SAMPLE_RATE, as_wave
+from roe.errors import NoSpeechError
+from roe.errors.checks import Array, real
+
+VERSION = 1  # part of the embedding cache's key: raise it with any change of output
+MIN_SPEECH_SECONDS = 0.5
+LEVEL_DBFS = -26.0
+SPEECH_STARTS, SPEECH_ENDS = 0.5, 0.35  # Silero's own thresholds on its probability
+MARGIN_FRAMES = 2  # of 32 ms, kept on both sides of speech for its soft edges
+
+
+def preprocess(
+    source: Source,
+    sample_rate: float | None = None,
+    *,
+    remove_offset: bool = True,
+    level: bool = True,
+    keep_speech: bool = True,
+    max_seconds: float = MAX_SECONDS,
+) -> Array:
+    """Load a recording, remove its offset, level it and keep its speech.
+
+    Parameters
+    ----------
+    source, sample_rate, max_seconds
+        As in `load_audio`.
+    remove_offset, level, keep_speech : bool
+        False leaves out the step of that name in `roe.audio`.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        float32, mono, 16 kHz.
+
+    Raises
+    ------
+    NoSpeechError
+        For less than 0.5 s of speech: silence, hiss and tones would match each other.
+
+    Examples
+    --------
+    >>> roe.preprocess(np.zeros(32_000), sample_rate=16_000)
+    Traceback (most recent call last):
+    roe.errors.NoSpeechError: The recording is silent: it has no speech. Check the microphone.
+    """
+    wave = load_audio(source, sample_rate, max_seconds=max_seconds)
+    with naming(source):
+        _check_audible(wave)
+        return _run_steps(wave, remove_offset, level, keep_speech)
+
+
+def _run_steps(wave: Array, centring: bool, levelling: bool, trimming: bool) -> Array:
+    wave = remove_offset(wave) if centring else wave
+    wave = keep_speech(wave) if trimming else wave
+    return level(wave) if levelling else wave  # last, so that pauses do not affect the level
+
+
+def remove_offset(wave: ArrayLike) -> Array:
+    """Subtract the mean.
+
+    Parameters
+    ----------
+    wave : array_like of shape (n,)
+        Samples.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+    """
+    wave = as_wave(wave)
+    return wave - np.float32(wave.mean(dtype=np.float64))
+
+
+def level(wave: ArrayLike, dbfs: float = LEVEL_DBFS) -> Array:
+    """Scale to a root-mean-square level. Peaks are not clipped.
+
+    Parameters
+    ----------
+    wave : array_like of shape (n,)
+        Samples.
+    dbfs : float
+        The level, in dB below full scale.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+    """
+    wave = as_wave(wave)
+    rms = np.sqrt(np.einsum("i,i->", wave, wave, dtype=np.float64) / len(wave))
+    if rms < 1e-30:
+        raise _silent()
+    return wave * np.float32(10 ** (real(dbfs, "dbfs", -200, 200) / 20) / rms)
+
+
+def keep_speech(wave: ArrayLike) -> Array:
+    """Keep the stretches in which Silero's model hears speech.
+
+    The model listens to a copy with no offset and at a set level; the samples kept are unchanged.
+
+    Parameters
+    ----------
+    wave : array_like of shape (n,)
+        Samples at 16 kHz.
+
+    Returns
+    -------
+    ndarray of shape (n_kept,)
+
+    Raises
+    ------
+    NoSpeechError
+        For less than 0.5 s of speech.
+    """
+    from roe.audio.silero import FRAME, speech_probabilities
+
+    wave = as_wave(wave)
+    _check_audible(wave)
+    probability = speech_probabilities(level(remove_offset(wave)))
+    # A frame between the two thresholds continues whatever came before it.
+    decided = (probability >= SPEECH_STARTS) | (probability < SPEECH_ENDS)
+    latest = np.maximum.accumulate(np.where(decided, np.arange(len(decided)), 0))
+    speech = probability[latest] >= SPEECH_STARTS
+    seconds = speech.sum() * FRAME / SAMPLE_RATE
+    if seconds < MIN_SPEECH_SECONDS:
+        found = f"only {seconds:.2f} s of speech" if seconds else "sound but no speech"
+        raise NoSpeechError(
+            f"The recording has {found}{'' if seconds else _sounds_like(wave)}, and at least "
+            f"{MIN_SPEECH_SECONDS} s of speech is needed. Record a few seconds of speech."
+        )
+    kept = np.convolve(speech, np.ones(2 * MARGIN_FRAMES + 1), "same") > 0
+    return wave[np.repeat(kept, FRAME)[: len(wave)]]
+
+
+def _check_audible(wave: Array) -> None:
+    if len(wave) < MIN_SPEECH_SECONDS * SAMPLE_RATE:
+        raise NoSpeechError(
+            f"The recording is too short: it lasts {len(wave) / SAMPLE_RATE:.2f} s, and at least "
+            f"{MIN_SPEECH_SECONDS} s of speech is needed."
+        )
+    if wave.min() == wave.max():
+        raise _silent()
+
+
+def _silent() -> NoSpeechError:
+    return NoSpeechError("The recording is silent: it has no speech. Check the microphone.")
+
+
+def _sounds_like(wave: Array) -> str:
+    """Name two common kinds of sound, from how the middle second's power is spread."""
+    second = wave[max(0, len(wave) - SAMPLE_RATE) // 2 :][:SAMPLE_RATE].astype(np.float64)
+    power = np.sort(np.abs(np.fft.rfft((second - second.mean()) * np.hanning(len(second)))) ** 2)
+    if power[-10:].sum() > 0.95 * power.sum():
+        return " (a steady tone)"
+    return " (noise or hiss)" if power[-len(power) // 100 :].sum() < 0.3 * power.sum() else ""

@@ -1,0 +1,55 @@
+"""Silero's voice activity model, run on the weights that the silero-vad package carries.
+
+The package itself is never imported: that would set torch's thread count for the whole process.
+Its convolutions see one frame each, so all frames run as one batch, followed by one LSTM.
+"""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch.nn import functional
+
+from roe.errors import DependencyError
+from roe.errors.checks import Array
+
+FRAME = 512  # samples for each probability
+CONTEXT = 64  # samples of the previous frame that the model also sees
+BLOCK_FRAMES = 2048
+STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
+
+
+def speech_probabilities(wave: Array) -> Array:
+    """Return the probability of speech in each frame of a 16 kHz waveform."""
+    weights, lstm = _model()
+    padded = torch.from_numpy(np.pad(wave, (CONTEXT, -len(wave) % FRAME)))
+    state, probabilities = None, []
+    with torch.inference_mode(), torch.autocast("cpu", enabled=False):
+        for frames in padded.unfold(0, CONTEXT + FRAME, FRAME).split(BLOCK_FRAMES):
+            x = functional.pad(frames[:, None], (0, CONTEXT), "reflect")
+            x = torch.hypot(
+                *functional.conv1d(x, weights["stft_conv.weight"], stride=128).chunk(2, 1)
+            )
+            for name, stride in STRIDES.items():
+                kernel, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+                x = functional.conv1d(x, kernel, bias, stride, padding=1).relu()
+            x, state = lstm(x[..., 0], state)
+            logits = x.relu() @ weights["final_conv.weight"].ravel() + weights["final_conv.bias"]
+            probabilities.append(logits.sigmoid())
+    return torch.cat(probabilities).numpy()
+
+
+@cache
+def _model() -> tuple[dict[str, torch.Tensor], torch.nn.LSTM]:
+    package = find_spec("silero_vad")
+    path = Path((package and package.origin) or "").parent / "data" / "silero_vad_16k.safetensors"
+    if not path.is_file():
+        raise DependencyError("Finding speech needs silero-vad: pip install silero-vad==6.3")
+    weights = load_file(path)
+    lstm = torch.nn.LSTM(128, 128, device="meta")  # on meta it draws no random numbers
+    cell = {name: weights[f"lstm_cell.{name.removesuffix('_l0')}"] for name in lstm.state_dict()}
+    lstm.load_state_dict(cell, assign=True)
+    return weights, lstm.eval()

@@ -1,0 +1,82 @@
+"""Reading weights strictly: tensors only, all of them, in the right shapes."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import torch
+
+from roe.errors import ModelError
+from roe.errors.checks import some
+
+State = dict[str, torch.Tensor]
+Layout = Mapping[str, tuple[int, ...]]
+
+
+def read_checkpoint(path: Path, containers: tuple[str, ...]) -> State:
+    """Return a checkpoint's tensors, from the top level or from under one of `containers`."""
+    with _opened(path) as file:
+        try:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # a damaged pickle or archive can raise nearly anything
+            raise ModelError(
+                f"{path} is not a whole checkpoint of plain tensors. If it is half downloaded or "
+                "damaged, download it again. If it holds code or predates torch 1.6, have its "
+                "maker save the state_dict alone: roe never runs a pickle."
+            ) from error
+    if isinstance(content, Mapping):
+        content = next((content[name] for name in containers if name in content), content)
+    if not isinstance(content, Mapping) or not all(isinstance(name, str) for name in content):
+        raise ModelError(f"{path} holds no dictionary of tensors, so it is not a checkpoint.")
+    return dict(content)
+
+
+def check_layout(state: State, layout: Layout, architecture: str) -> State:
+    """Return exactly the tensors of a layout, as float32, or name all that differ from it."""
+    faults = [f"{name} is missing" for name in layout if name not in state]
+    for name, tensor in state.items():
+        if name not in layout:
+            faults.append(f"{name} is unexpected")
+        elif not isinstance(tensor, torch.Tensor) or not tensor.is_floating_point():
+            faults.append(f"{name} is not a tensor of floats")
+        elif tensor.shape != layout[name]:
+            faults.append(f"{name} has shape {tuple(tensor.shape)}, not {layout[name]}")
+        elif not tensor.isfinite().all():
+            faults.append(f"{name} is not finite")
+    if faults:
+        raise ModelError(
+            f"The checkpoint is not a whole {architecture}: it is for another architecture, or "
+            f"damaged.{some(faults, 5)}"
+        )
+    return {name: state[name].detach().float() for name in layout}
+
+
+def fingerprint(state: State) -> str:
+    """Return a digest of the weights. Templates hold it in their context, so it never changes."""
+    digest = hashlib.sha256()
+    for name in sorted(state):
+        digest.update(name.encode() + state[name].numpy().astype("<f4").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def read_pinned(path: Path, sha256: str, remedy: str) -> bytes:
+    """Return a file's bytes if they are the pinned ones."""
+    with _opened(path) as file:
+        data = file.read()
+    if (found := hashlib.sha256(data).hexdigest()) != sha256:
+        raise ModelError(f"{path} has the SHA-256 {found}, not the pinned {sha256}. {remedy}")
+    return data
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            if file.read(23) == b"version https://git-lfs":
+                raise ModelError(f"{path} is a Git LFS pointer, not weights. Run 'git lfs pull'.")
+            file.seek(0)
+            yield file
+    except OSError as error:
+        raise ModelError(f"Cannot read the checkpoint {path}: {error.strerror}.") from error

@@ -1,0 +1,121 @@
+"""GE2E (Wan et al., 2018), on the weights that the resemblyzer package carries.
+
+A three-layer LSTM reads 1.6 s of 40 mel powers at a time. The embedding is the normalised mean
+over such windows, 0.77 s apart.
+"""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from roe.audio.waves import SAMPLE_RATE
+from roe.encoders.base import TorchEncoder
+from roe.encoders.checkpoints import read_pinned
+from roe.errors.checks import Array, PathLike, as_path, missing_extra
+
+SHA256 = "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e"
+MELS, FFT, HOP = 40, 400, 160
+WINDOW, STEP = 160 * HOP, 77 * HOP
+MIN_COVERAGE = 0.75  # of a last window by real samples
+
+# The file is a pickle from before torch 1.6, which a current torch only loads by running it. Its
+# hash is pinned, so the tensors are read from their known byte offsets instead.
+OFFSETS = {
+    "linear.bias": 6_699,
+    "linear.weight": 7_731,
+    "lstm.weight_ih_l0": 269_883,
+    "lstm.weight_hh_l0": 433_723,
+    "lstm.weight_ih_l1": 1_482_299,
+    "lstm.weight_hh_l1": 2_530_875,
+    "lstm.weight_ih_l2": 3_579_451,
+    "lstm.weight_hh_l2": 4_628_027,
+    "lstm.bias_ih_l0": 5_676_603,
+    "lstm.bias_hh_l0": 5_680_699,
+    "lstm.bias_ih_l1": 5_684_795,
+    "lstm.bias_hh_l1": 5_688_891,
+    "lstm.bias_ih_l2": 5_692_987,
+    "lstm.bias_hh_l2": 5_697_083,
+}
+
+
+class GE2E(TorchEncoder):
+    """The encoder that needs no download. Get one from `from_pretrained`.
+
+    Its embeddings have 256 dimensions and are non-negative, with about half exactly zero.
+    """
+
+    id = f"ge2e-{SHA256[:16]}"
+    dim = 256
+    _own_batch_samples = 64 * (WINDOW + FFT)
+
+    def __init__(self, checkpoint: bytes, *, device: str | torch.device = "cpu") -> None:
+        super().__init__(device)
+        lstm = torch.nn.LSTM(MELS, self.dim, 3, batch_first=True, device="meta")
+        linear = torch.nn.Linear(self.dim, self.dim, device="meta")
+        self._network = torch.nn.ModuleDict({"lstm": lstm, "linear": linear})
+        state = {}
+        for name, empty in self._network.state_dict().items():
+            values = np.frombuffer(checkpoint, "<f4", empty.numel(), OFFSETS[name])
+            state[name] = torch.from_numpy(values.astype(np.float32)).view(empty.shape)
+        self._network.load_state_dict(state, assign=True)
+        self._network.to(self.device).eval().requires_grad_(False)
+        self._mel = torch.tensor(_mel_filters().T, dtype=torch.float32, device=self.device)
+        self._hann = torch.hann_window(FFT, dtype=torch.float32, device=self.device)
+
+    @classmethod
+    def from_pretrained(
+        cls, path: PathLike | None = None, *, device: str | torch.device = "cpu"
+    ) -> GE2E:
+        """Load the weights that arrive with the "ge2e" extra.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A copy of resemblyzer's pretrained.pt, where that package cannot be installed.
+        device : str or torch.device
+            Where to run.
+
+        Examples
+        --------
+        >>> roe.GE2E.from_pretrained().dim
+        256
+        """
+        if path is None:
+            package = find_spec("resemblyzer")  # importing it fails with a current setuptools
+            if package is None or package.origin is None:
+                raise missing_extra("resemblyzer", "ge2e")
+            path = Path(package.origin).with_name("pretrained.pt")
+        remedy = "GE2E takes only the pretrained.pt of resemblyzer 0.1.4."
+        return cls(read_pinned(as_path(path), SHA256, remedy), device=device)
+
+    def _split(self, wave: Array) -> list[Array]:
+        starts = list(range(0, max(0, len(wave) + HOP - WINDOW + STEP) + 1, STEP))
+        if len(starts) > 1 and len(wave) - starts[-1] < MIN_COVERAGE * WINDOW:
+            starts.pop()
+        padded = np.pad(wave, (FFT // 2, WINDOW + FFT))  # each frame is centred on its sample
+        return [padded[start : start + WINDOW - HOP + FFT] for start in starts]
+
+    def _forward(self, pieces: list[torch.Tensor]) -> torch.Tensor:
+        frames = torch.stack(pieces).unfold(1, FFT, HOP) * self._hann
+        power = torch.view_as_real(torch.fft.rfft(frames)).square().sum(-1)
+        outputs, _ = self._network["lstm"](power @ self._mel)
+        return functional.normalize(self._network["linear"](outputs[:, -1]).relu())
+
+    def _combine(self, embeddings: Array) -> Array:
+        mean = super()._combine(embeddings)
+        return mean / (np.linalg.norm(mean) or np.float32(1))
+
+
+def _mel_filters() -> Array:
+    """Return triangles of unit area on Slaney's scale: linear to 1 kHz, logarithmic above."""
+    per_log = 27 / np.log(6.4)
+    mels = np.linspace(0, 15 + per_log * np.log(SAMPLE_RATE / 2000), MELS + 2)
+    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) / per_log))
+    hertz = np.fft.rfftfreq(FFT, 1 / SAMPLE_RATE)
+    corners = np.lib.stride_tricks.sliding_window_view(edges, 3)
+    return np.stack([np.interp(hertz, c, [0, 2 / (c[2] - c[0]), 0]) for c in corners])

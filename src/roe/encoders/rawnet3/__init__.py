@@ -1,0 +1,119 @@
+"""RawNet3 (Jung et al., 2022), the paper's encoder."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from roe.audio.waves import SAMPLE_RATE
+from roe.encoders.base import MIN_SAMPLES, TorchEncoder
+from roe.encoders.checkpoints import State, fingerprint, read_checkpoint
+from roe.encoders.rawnet3.network import TAPS, FrontEnd, Trunk
+from roe.encoders.rawnet3.weights import download, network_tensors
+from roe.errors import ModelError, NoSpeechError, ParameterError
+from roe.errors.checks import Array, PathLike, as_path, whole
+
+__all__ = ["RawNet3"]
+
+WINDOW = 30 * SAMPLE_RATE
+CROPS = 10
+STRIDE = 10
+PRECISIONS = {"float32": torch.float32, "float64": torch.float64, "bfloat16": torch.bfloat16}
+
+
+class RawNet3(TorchEncoder):
+    """The paper's encoder. Get one from `from_pretrained`.
+
+    `embed` takes up to 30 s in one pass. A longer waveform is cut into equal windows of at most
+    30 s, whose embeddings are averaged. Embeddings are not normalised.
+    """
+
+    _own_batch_samples = 0
+
+    def __init__(
+        self,
+        state: State,
+        *,
+        device: str | torch.device = "cpu",
+        precision: str = "float32",
+        stride: int = STRIDE,
+    ) -> None:
+        super().__init__(device)
+        if precision not in PRECISIONS:
+            raise ParameterError(f"precision is one of {list(PRECISIONS)}, not {precision!r}.")
+        state, stride = network_tensors(state), whole(stride, "stride", 1, TAPS)
+        self.id = f"rawnet3-{fingerprint(state)}-stride{stride}-{precision}"
+        self.dim = len(state["fc6.weight"])
+        # The front end's logarithm magnifies rounding, so it never runs in less than float32.
+        wide = torch.promote_types(PRECISIONS[precision], torch.float32)
+        state = {name: tensor.to(self.device, wide) for name, tensor in state.items()}
+        self._front, self._trunk = FrontEnd(state, stride), Trunk(state, PRECISIONS[precision])
+        self._shortest = TAPS + (MIN_SAMPLES - TAPS) // STRIDE * stride
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        path: PathLike | None = None,
+        *,
+        device: str | torch.device = "cpu",
+        precision: str = "float32",
+        stride: int = STRIDE,
+    ) -> RawNet3:
+        """Load the official weights from the hub, or a checkpoint from a file.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            The official model.pt, or a voxceleb_trainer checkpoint; no network is touched.
+            By default, jungjee/RawNet3 at a pinned revision, checked by its SHA-256.
+        device : str or torch.device
+            Where to run.
+        precision : {"float32", "bfloat16", "float64"}
+            "bfloat16" applies to the trunk alone, and is faster where the processor has it.
+        stride : int
+            The trainer's sinc_stride, which a checkpoint does not record.
+        """
+        file = download() if path is None else as_path(path)
+        state = read_checkpoint(file, ("model", "model_state_dict"))
+        try:
+            return cls(state, device=device, precision=precision, stride=stride)
+        except ModelError as error:
+            raise ModelError(f"{file}: {error}") from None
+
+    def embed_crops(self, wave: ArrayLike | Sequence[ArrayLike], samples: int = 64_000) -> Array:
+        """Embed ten evenly spaced crops, as the published protocol does.
+
+        Parameters
+        ----------
+        wave : array_like of shape (n,), or a list of them
+            Mono at 16 kHz. One shorter than a crop is repeated.
+        samples : int
+            Length of a crop. The VoxCeleb1 benchmark uses 64,000; the reference's embedding of a
+            single utterance is the mean over crops of 48,000.
+
+        Returns
+        -------
+        ndarray of shape (10, dim), or (len(wave), 10, dim)
+        """
+        samples = whole(samples, "samples", self._shortest, WINDOW)
+        waves, single = self._waves(wave)
+        embeddings = []
+        for one in waves:
+            one = np.resize(one, samples + 1) if len(one) < samples else one
+            starts = np.arange(CROPS) * (len(one) - samples) // (CROPS - 1)
+            distinct, which = np.unique(starts, return_inverse=True)
+            embeddings.append(self._embed_pieces([one[i : i + samples] for i in distinct])[which])
+        return embeddings[0] if single else np.reshape(embeddings, (-1, CROPS, self.dim))
+
+    def _split(self, wave: Array) -> list[Array]:
+        if len(wave) < self._shortest:
+            raise NoSpeechError(f"At this stride RawNet3 takes at least {self._shortest} samples.")
+        windows = np.array_split(wave, math.ceil(len(wave) / WINDOW))
+        return [window for window in windows if window.min() < window.max()] or windows
+
+    def _forward(self, pieces: list[torch.Tensor]) -> torch.Tensor:
+        return self._trunk([self._front(piece) for piece in pieces])

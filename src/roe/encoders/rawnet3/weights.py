@@ -1,0 +1,77 @@
+"""Where RawNet3's weights come from, and which tensors they must hold."""
+
+import re
+from pathlib import Path
+
+from roe.encoders.checkpoints import Layout, State, check_layout, read_pinned
+from roe.errors import ModelError
+
+REPOSITORY = "jungjee/RawNet3"
+FILE = "model.pt"
+REVISION = "c89102eea20c3f96917c434de673c0ace0caddc0"
+SHA256 = "1ab283bcdf776bfceceea18240e56a8756835b1911b04f9c44f347d47c09f90c"
+
+_TRAINER_PREFIXES = re.compile(r"^(module\.)?(__S__\.)?(module\.)?")
+_UNUSED = re.compile(r"(__L__|bn1|bn6)\..*|.*\.num_batches_tracked")
+
+
+def download() -> Path:
+    """Return the official checkpoint, from the hub or its cache."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        path = Path(hf_hub_download(REPOSITORY, FILE, revision=REVISION))
+    except Exception as error:  # the client's errors differ by version and by HTTP library
+        raise ModelError(
+            f"Cannot get RawNet3's weights from the hub ({type(error.__cause__ or error).__name__}). "
+            f"Download https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE} by other "
+            f"means, and pass its path: roe.RawNet3.from_pretrained('{FILE}')."
+        ) from error
+    read_pinned(path, SHA256, "Delete it, and the file that it links to, and try again.")
+    return path
+
+
+def network_tensors(state: State) -> State:
+    """Return the tensors that affect the embedding, under the official names."""
+    renamed = {_TRAINER_PREFIXES.sub("", name): tensor for name, tensor in state.items()}
+    used = {name: tensor for name, tensor in renamed.items() if not _UNUSED.fullmatch(name)}
+
+    def outputs(name: str, default: int) -> int:
+        return int(next(iter(getattr(used.get(name), "shape", ())), default))
+
+    # Two of the trainer's options show in the shapes: the embedding's size, and attention that
+    # all channels share.
+    shared = outputs("attention.3.bias", 1536) == 1
+    return check_layout(used, _layout(outputs("fc6.bias", 256), 1 if shared else 1536), "RawNet3")
+
+
+def _layout(dim: int, attention: int) -> Layout:
+    layout: dict[str, tuple[int, ...]] = {
+        "preprocess.0.flipped_filter": (1, 1, 2),
+        "conv1.filterbank.low_hz_": (128, 1),
+        "conv1.filterbank.band_hz_": (128, 1),
+        "conv1.filterbank.window_": (125,),
+        "conv1.filterbank.n_": (1, 125),
+        "layer1.residual.0.weight": (1024, 256, 1),
+    }
+    weights = {
+        "preprocess.1": (1,),
+        "layer4": (1536, 3072, 1),
+        "attention.0": (128, 4608, 1),
+        "attention.3": (attention, 128, 1),
+        "fc6": (dim, 3072),
+    }
+    norms = {"attention.2": 128, "bn5": 3072}
+    for block, inputs in (("layer1", 256), ("layer2", 1024), ("layer3", 1024)):
+        layout[f"{block}.afms.alpha"] = (1024, 1)
+        weights[f"{block}.afms.fc"] = (1024, 1024)
+        weights |= {f"{block}.conv1": (1024, inputs, 1), f"{block}.conv3": (1024, 1024, 1)}
+        weights |= {f"{block}.convs.{i}": (128, 128, 3) for i in range(7)}
+        norms |= {f"{block}.bn1": 1024, f"{block}.bn3": 1024}
+        norms |= {f"{block}.bns.{i}": 128 for i in range(7)}
+    for name, shape in weights.items():
+        layout |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    for name, size in norms.items():
+        parts = ("weight", "bias", "running_mean", "running_var")
+        layout |= {f"{name}.{part}": (size,) for part in parts}
+    return layout
