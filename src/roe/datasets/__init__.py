@@ -1,0 +1,25 @@
+"""Corpora, trial lists and embedding files."""
+
+from roe.datasets.corpora import Corpus, folder, librispeech, timit, voxceleb1
+from roe.datasets.embeddings import Embeddings, builtin, load_embeddings
+from roe.datasets.extraction import embed
+from roe.datasets.kaldi import read_kaldi
+from roe.datasets.sampling import make_trials
+from roe.datasets.trial_lists import read_trials
+from roe.datasets.trials import Trials
+
+__all__ = [
+    "Corpus",
+    "Embeddings",
+    "Trials",
+    "builtin",
+    "embed",
+    "folder",
+    "librispeech",
+    "load_embeddings",
+    "make_trials",
+    "read_kaldi",
+    "read_trials",
+    "timit",
+    "voxceleb1",
+]

@@ -1,0 +1,99 @@
+"""The identification experiment: how high does the right speaker rank in a gallery?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from roe import plots
+from roe.datasets import Embeddings
+from roe.datasets.embeddings import as_data, speaker_index
+from roe.datasets.sampling import session_index
+from roe.errors import DataError
+from roe.errors.checks import Array
+from roe.evaluation.report import Report
+from roe.evaluation.scoring import BASELINE, Schemes, describe_schemes, name_schemes
+from roe.evaluation.tables import Table
+from roe.evaluation.verification import experiment_keys
+from roe.hashing.embeddings import unit
+from roe.keys import Key
+from roe.schemes import Scheme
+
+BLOCK_SCORES = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Identification(Report):
+    """What `identify` returns: a `Report` with CMC curves.
+
+    Attributes
+    ----------
+    cmc : mapping of str to ndarray of shape (n_speakers,)
+        By row name, the share of probes whose speaker is within the best 1, 2, 3 … entries.
+        Element 0 is the rank-1 rate.
+    """
+
+    cmc: Mapping[str, Array]
+
+    def plot_cmc(self, ax: Any = None, max_rank: int = 20) -> Any:
+        """Draw the curves up to `max_rank`, on `ax` or a new Axes; return that."""
+        shown = {name: 100 * curve[:max_rank] for name, curve in self.cmc.items()}
+        series = {name: (np.arange(len(y)) + 1, y) for name, y in shown.items()}
+        ax = plots.lines(series, "Rank", "Identification rate (%)", ax=ax)
+        ax.locator_params(axis="x", integer=True)
+        return ax
+
+
+def identify(
+    data: Embeddings, schemes: Schemes, *, n_keys: int = 5, seed: int = 0, n_jobs: int | None = None
+) -> Identification:
+    """Measure closed-set identification under one shared key, beside the unprotected cosine.
+
+    Each repeat enrols one random recording of every speaker, and probes with all that lie in
+    their other groups. A tie with another speaker counts against the probe.
+
+    Parameters
+    ----------
+    data, schemes, n_keys, seed, n_jobs
+        As in `roe.evaluate`.
+
+    Returns
+    -------
+    Identification
+    """
+    from joblib import Parallel, delayed
+
+    named, keys = name_schemes(schemes), experiment_keys(seed, n_keys)
+    speakers = speaker_index(as_data(data))
+    sessions, rng = session_index(speakers, data.groups), np.random.default_rng(seed)
+    orders = [rng.permutation(len(data)) for _ in keys]
+    galleries = [order[np.unique(speakers[order], return_index=True)[1]] for order in orders]
+    if speakers.max() < 1 or sessions.max() == speakers.max():
+        raise DataError("Identification needs two speakers, and one with two recordings.")
+    rows: dict[str, Scheme | None] = {BASELINE: None, **named}
+    curves = Parallel(n_jobs)(
+        delayed(_cmc)(data.embeddings, speakers, sessions, gallery, scheme, key)
+        for scheme in rows.values()
+        for gallery, key in zip(galleries, keys, strict=True)
+    )
+    cmc = dict(zip(rows, np.reshape(curves, (len(rows), n_keys, -1)).mean(axis=1), strict=True))
+    cells = [(name, 100 * c[0], 100 * c[:5][-1], 100 * c[:10][-1]) for name, c in cmc.items()]
+    columns = {"Scheme": "", "Rank 1 %": ".1f", "Rank 5 %": ".1f", "Rank 10 %": ".1f"}
+    table = Table(f"Identification among {speakers.max() + 1} speakers", columns, cells)
+    settings = {"data": data.describe(), "schemes": describe_schemes(named)}
+    notes = [f"Means over {n_keys} key(s), each with another gallery of one recording a speaker."]
+    return Identification([table], notes, settings | {"n_keys": n_keys, "seed": seed}, cmc)
+
+
+def _cmc(
+    x: Array, speakers: Array, sessions: Array, gallery: Array, scheme: Scheme | None, key: Key
+) -> Array:
+    probes = np.flatnonzero(~np.isin(sessions, sessions[gallery]))
+    stored = unit(x[gallery]) if scheme is None else scheme.hash(x[gallery], key)
+    ranks = []
+    for block in np.array_split(probes, 1 + len(probes) * len(gallery) // BLOCK_SCORES):
+        y = x[block]
+        scores = stored @ unit(y).T if scheme is None else scheme.score_all(stored, y, key)
+        ranks.append(np.sum(scores >= scores[speakers[block], np.arange(len(block))], axis=0) - 1)
+    return np.cumsum(np.bincount(np.concatenate(ranks), minlength=len(gallery))) / len(probes)

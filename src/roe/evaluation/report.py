@@ -1,0 +1,102 @@
+"""What every result can do: print, render in a notebook and export."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from roe import __version__
+from roe._files import atomic_write
+from roe.errors.checks import PathLike, as_path
+from roe.evaluation import tables as markup
+from roe.evaluation.tables import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """Tables with their notes, and the settings needed to repeat them.
+
+    Each export returns its text and, given a path, also writes it there.
+
+    Attributes
+    ----------
+    tables : sequence of Table
+        The figures.
+    notes : sequence of str
+        What a reader must know to read them.
+    settings : mapping
+        Data, trials, schemes, seeds and versions. It never holds a secret key.
+    """
+
+    tables: Sequence[Table]
+    notes: Sequence[str]
+    settings: Mapping[str, Any]
+
+    def to_markdown(self, path: PathLike | None = None) -> str:
+        """Export as Markdown, with the settings in a code block."""
+        parts = [*map(markup.as_markdown, self.tables), *map(markup.escape_markdown, self.notes)]
+        return _deliver("\n\n".join([*parts, f"```json\n{self._settings_line()}\n```\n"]), path)
+
+    def to_latex(self, path: PathLike | None = None) -> str:
+        """Export as LaTeX tables, with the notes and settings in comments."""
+        comments = [f"% {markup.one_line(line)}" for line in [*self.notes, self._settings_line()]]
+        return _deliver("\n".join([*comments, *map(markup.as_latex, self.tables), ""]), path)
+
+    def to_csv(self, path: PathLike | None = None) -> str:
+        """Export all rows as one CSV table, unrounded, each with its table's title and settings."""
+        columns = [*dict.fromkeys(name for table in self.tables for name in table.columns)]
+        text, settings = io.StringIO(), self._settings_line()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(map(markup.escape_csv, [*columns, "Table", "Settings"]))
+        for table in self.tables:
+            for record in table.records():
+                cells = [*map(record.get, columns), table.title, settings]
+                writer.writerow(map(markup.escape_csv, cells))
+        return _deliver(text.getvalue(), path)
+
+    def to_json(self, path: PathLike | None = None) -> str:
+        """Export as JSON, unrounded; a figure that is missing or infinite is null."""
+        content = {
+            "tables": [{"title": table.title, "rows": table.records()} for table in self.tables],
+            "notes": list(self.notes),
+            "settings": self._all_settings(),
+        }
+        return _deliver(json.dumps(_jsonable(content), indent=2) + "\n", path)
+
+    def _all_settings(self) -> dict[str, Any]:
+        from importlib.metadata import version
+
+        return {"roe": __version__, "numpy": version("numpy"), **self.settings}
+
+    def _settings_line(self) -> str:
+        return json.dumps(_jsonable(self._all_settings()))
+
+    def __repr__(self) -> str:
+        notes = "\n".join(map(markup.one_line, self.notes))
+        return "\n\n".join([*map(markup.as_text, self.tables), notes]).rstrip()
+
+    def _repr_html_(self) -> str:
+        notes = (f"<p>{markup.escape_html(note)}</p>" for note in self.notes)
+        return "".join([*map(markup.as_html, self.tables), *notes])
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(name): _jsonable(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _jsonable(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else repr(value)
+
+
+def _deliver(text: str, path: PathLike | None) -> str:
+    if path is not None:
+        with atomic_write(as_path(path), private=False) as file:
+            file.write(text.encode())
+    return text
