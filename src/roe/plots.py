@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from roe.errors.checks import import_extra
 from roe.metrics.rates import as_scores, error_rates
 
-__all__ = ["det", "distributions", "lines"]
+__all__ = ["det", "distributions", "lines", "linkability"]
 
 DET_TICKS = np.array([0.001, 0.01, 0.1, 1, 5, 20, 50, 80]) / 100
 LINE_STYLES = ("-", "--", ":", "-.")
@@ -105,6 +105,37 @@ def lines(
         ax.set_xscale("log", base=2)
         ax.xaxis.set_major_formatter("{x:g}")
     return _finish(ax, xlabel, ylabel, outside=outside)
+
+
+def linkability(
+    edges: ArrayLike, p: ArrayLike, q: ArrayLike, d: ArrayLike, *, title: str = "", ax: Any = None
+) -> Any:
+    """Draw mated and non-mated densities with D(s) over them, as Gomez-Barrero et al. do.
+
+    Parameters
+    ----------
+    edges : array_like of shape (n_bins + 1,)
+        Of the bins.
+    p, q, d : array_like of shape (n_bins,)
+        Mated shares, non-mated shares and D(s), as in `roe.privacy.Unlinkability`.
+    title : str
+        Shown above.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    ax = _axes(ax)
+    for name, shares in (("Mated", p), ("Non-mated", q)):
+        ax.stairs(shares / np.diff(edges), edges, fill=True, alpha=0.5, label=name)
+    ax.plot([], [], color="black", label="D(s)")
+    right = ax.twinx()
+    right.stairs(d, edges, color="black", baseline=None)
+    right.set(ylabel="D(s)", ylim=(-0.02, 1.02))
+    ax.set_title(_text(title), fontsize="medium")
+    return _finish(ax, "Linkage score", "Density")
 
 
 def grid(rows: int, columns: int, title: str = "") -> Any:

@@ -16,6 +16,7 @@ File = IO[bytes]
 CUT_OFF = "cut off: it holds less than its own framing declares"
 
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _EBML_SEGMENT, _EBML_CLUSTER = 0x18538067, 0x1F43B675
 
 
@@ -56,8 +57,16 @@ def _chunks(file: File, size: int) -> str | None:
         if head[:4] in (b"data", b"SSND"):
             if form in (b"RF64", b"BW64"):
                 length = int.from_bytes(_read(file, 28, 8), "little")
-            return _declared(position + 8, length, size)
+            return _declared(position + 8, length, size) or _stale(file, position + 8, length)
         position += 8 + length + length % 2
+    return None
+
+
+def _stale(file: File, start: int, length: int) -> str | None:
+    """Notice samples after the declared end, which a recorder that was killed leaves behind."""
+    rest = _read(file, start + length, 4096)
+    if length and len(rest) == 4096 and any(rest) and not re.match(rb"\0{0,8}[\w ]{3}", rest):
+        return "longer than its header says, as if the recorder had been stopped by force"
     return None
 
 
@@ -122,7 +131,7 @@ def _ogg(file: File, size: int) -> str | None:
         expected[stream], ended = number + 1, bool(head[5] & 4)
         position += len(head) + len(lacing) + len(body)
     # Messengers write whole files with no end-of-stream mark, and taggers append to marked ones.
-    if position in (0, size) or ended:
+    if position in (0, size) or (ended and b"OggS" not in _read(file, position, 2**20)):
         return None
     return CUT_OFF if len(head) < 27 else f"corrupt: no page starts at byte {position}"
 
@@ -158,15 +167,31 @@ def _riff(file: File, size: int) -> str | None:
     return _declared(8, int.from_bytes(_read(file, 4, 4), "little"), size)
 
 
+def _asf(file: File, size: int) -> str | None:
+    head = _read(file, 0, 2**16)
+    at = head.find(_ASF_PROPERTIES)
+    broadcast = at < 0 or head[at + 88 : at + 89] in (b"\1", b"\3")
+    return None if broadcast else _declared(0, int.from_bytes(head[at + 40 : at + 48], "little"), size)
+
+
+def _flv(file: File, size: int) -> str | None:
+    position = 13
+    while position < size:
+        position += 15 + int.from_bytes(_read(file, position + 1, 3), "big")
+    return None if position == size else CUT_OFF
+
+
 def _transport_stream(file: File, size: int) -> str | None:
     return CUT_OFF if all(size % packet for packet in (188, 192, 204)) else None
 
 
 _CHECKS: dict[str, Callable[[File, int], str | None]] = {
     "aiff": _chunks,
+    "asf": _asf,
     "au": _au,
     "avi": _riff,
     "caf": _caf,
+    "flv": _flv,
     "matroska": _ebml,
     "mov": _boxes,
     "mpegts": _transport_stream,

@@ -5,20 +5,25 @@ protocols, so a playlist cannot make it open another file or a URL.
 """
 
 import io
+import math
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from contextlib import contextmanager
+from itertools import chain, groupby
 from typing import IO, Any
 
 import av
 import numpy as np
 
 from roe.audio.containers import find_damage, has_frame_count
+from roe.audio.packets import audio_packets, damaged
 from roe.audio.waves import BLOCK_VALUES, check_channels, check_length, check_rate, mixed, resampled
 from roe.errors import AudioError
 from roe.errors.checks import Array
 
 SLACK_SECONDS = 0.2  # codec delay and padding, which headers count and decoders drop
-EXACT_LENGTHS = {"asf", "flac", "flv", "tta", "wv"}  # and MP3 with a frame count
+MP3_SLACK_SAMPLES = 3 * 1152
+LOSSLESS = {"flac", "tta", "wv"}  # whose lengths and timestamps are exact to the sample
+GAPLESS = {"asf", "flv", "mpeg", "mpegts"}  # where a jump in time means loss, not a paused recorder
 
 
 class _Window:
@@ -46,26 +51,24 @@ class _Window:
 def decode(source: IO[bytes], max_seconds: float) -> Iterator[Array]:
     """Yield a seekable file's audio as mono blocks at 16 kHz, or raise with the cause."""
     file: Any = _Window(source)
-    declared, seconds = _survey(file, max_seconds), 0.0
+    least, seconds = _survey(file, max_seconds), 0.0
 
-    def counted(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    def frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
         nonlocal seconds
-        for frame in frames:
-            check_channels(frame.layout.nb_channels)
-            seconds += frame.samples / check_rate(frame.sample_rate)
-            check_length(seconds - SLACK_SECONDS, max_seconds)
-            yield frame
-
-    with _open(file) as container:
         stream = _audio_stream(container)
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
-        try:
-            for (rate, *_), run in groupby(counted(container.decode(stream)), _shape):
-                yield from resampled(mixed(_blocks(run)), rate)
-        except av.FFmpegError as error:
-            raise _damaged(f"corrupt or cut off at {seconds:.1f} s ({error.strerror})") from error
-    if seconds < declared - SLACK_SECONDS:
-        raise _damaged(f"cut off or corrupt: it holds {seconds:.1f} s of {declared:.1f} s")
+        for packet in chain(audio_packets(container, stream), [None]):
+            for frame in stream.decode(packet):
+                check_channels(frame.layout.nb_channels)
+                seconds += frame.samples / check_rate(frame.sample_rate)
+                check_length(seconds - SLACK_SECONDS, max_seconds)
+                yield frame
+
+    with _open(file) as container:
+        for (rate, *_), run in groupby(frames(container), _shape):
+            yield from resampled(mixed(_blocks(run)), rate)
+    if seconds < least:
+        raise damaged(f"cut off or corrupt: it holds {seconds:.2f} s, and should hold {least:.2f} s")
 
 
 def has_audio(source: IO[bytes]) -> bool:
@@ -78,32 +81,42 @@ def has_audio(source: IO[bytes]) -> bool:
 
 
 def _survey(file: Any, max_seconds: float) -> float:
-    """Check limits and framing without decoding; return the length that the file vouches for."""
+    """Check limits and framing without decoding; return the least length that a whole file has."""
     with _open(file) as container:
         stream, demuxer = _audio_stream(container), container.format.name
         check_rate(stream.sample_rate)
         check_channels(stream.layout.nb_channels)
-        tick, seconds = float(stream.time_base or 0), 0.0
-        try:
-            for packet in container.demux(stream):  # headers can lie; packets are cheap to count
-                seconds += (packet.duration or 0) * tick
-                check_length(seconds - SLACK_SECONDS, max_seconds)
-        except av.FFmpegError as error:
-            raise _damaged(f"corrupt or cut off at {seconds:.1f} s ({error.strerror})") from error
-        declared = (stream.duration or 0) * tick
+        tick, seconds, start, end = float(stream.time_base or 0), 0.0, math.inf, 0.0
+        for packet in audio_packets(container, stream):  # headers can lie; packets are cheap
+            seconds += (packet.duration or 0) * tick
+            check_length(seconds - SLACK_SECONDS, max_seconds)
+            if packet.pts is not None:
+                start, end = min(start, packet.pts), packet.pts + (packet.duration or 0)
+        declared, spanned = (stream.duration or 0) * tick, max(end - start, 0) * tick
+        rate = stream.sample_rate
     if damage := find_damage(file, file.size, demuxer):
-        raise _damaged(damage)
-    exact = demuxer in EXACT_LENGTHS or (demuxer == "mp3" and has_frame_count(file))
-    return declared if exact else 0.0
+        raise damaged(damage)
+    if demuxer in LOSSLESS:
+        return max(declared, spanned) - 0.5 / rate
+    if demuxer == "mp3" and has_frame_count(file):
+        return declared - MP3_SLACK_SAMPLES / rate
+    return spanned - SLACK_SECONDS if demuxer in GAPLESS else 0.0
 
 
-def _open(file: Any) -> av.container.InputContainer:
+@contextmanager
+def _open(file: Any) -> Iterator[av.container.InputContainer]:
     file.seek(0)
     try:
-        return av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+        options = {"protocol_whitelist": "none"}
+        container = av.open(file, "r", options=options, metadata_errors="ignore")
     except av.FFmpegError as error:
         file.seek(0)
         raise AudioError(_what_it_is(file.read(512))) from error
+    try:
+        with container:
+            yield container
+    except av.FFmpegError as error:
+        raise damaged(f"corrupt or cut off ({error.strerror})") from error
 
 
 def _what_it_is(head: bytes) -> str:
@@ -145,7 +158,3 @@ def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[Array]:
             pending, values = [], 0
     if values:
         yield np.concatenate(pending)
-
-
-def _damaged(how: str) -> AudioError:
-    return AudioError(f"The file is {how}. Copy or export it again.")

@@ -12,7 +12,8 @@ from roe.errors import DataError, ParameterError
 from roe.errors.checks import Array
 from roe.hashing.embeddings import as_embeddings, unit
 from roe.keys import Key, as_key
-from roe.schemes import Scheme
+from roe.matching.rank import score_pairs
+from roe.schemes import DenseRoE, Scheme
 from roe.schemes.base import as_scheme, scores_by_matching
 from roe.templates.verification import average
 
@@ -119,6 +120,9 @@ def describe_schemes(schemes: Mapping[str, Scheme]) -> dict[str, Any]:
 
 
 def _scores(scheme: Scheme, codes: Array, probes: Array, pairs: Array, key: Key) -> Array:
+    if type(scheme) is DenseRoE:
+        parameters = scheme.parameters(key, probes.shape[1])
+        return score_pairs(codes, probes, parameters, scheme.k, pairs)
     if scores_by_matching(scheme):
         return _by_block(scheme.match, codes, scheme.hash(probes, key), pairs)
     return _by_block(lambda a, y: scheme.score(a, y, key), codes, probes, pairs)

@@ -17,7 +17,7 @@ from roe.errors.checks import Array, as_array, whole
 from roe.hashing import expansion
 from roe.hashing.embeddings import as_embeddings, map_embeddings
 from roe.hashing.kernels.simd import aligned
-from roe.hashing.kernels.windows import LANES, hash_windows
+from roe.hashing.kernels.windows import LANES, first_places, hash_windows, walk_down
 from roe.hashing.limits import check_expansion, code_type, setting
 from roe.keys import Key
 
@@ -132,12 +132,18 @@ def hash_with(x: ArrayLike, given: WindowParameters) -> Array:
         positions = as_indices(positions, "positions", 1, k)
         if len(positions) != m:
             raise ParameterError(f"There are {m} windows but {len(positions)} positions.")
-    offsets = tuple(order[:, factor] * np.uint32(LANES) for factor in range(p))
+    x = as_embeddings(x, given.dim)
+    if p == 1 and positions is None and 4 * k >= given.dim:
+        absent = np.array([k], np.min_scalar_type(k))
+        places = first_places(order[:, 0], given.dim, absent)
+        return map_embeddings(x, m, code_type(k), lambda x, _, out: walk_down(x, places, absent, out))
+    offsets = np.stack([order[:, factor] * np.uint32(LANES) for factor in range(p)], axis=-1)
 
     def work(rows: Array, scales: Array, out: Array) -> None:
-        hash_windows(rows, scales, offsets, positions, aligned(given.dim, np.float32), out)
+        tile = aligned(given.dim, np.float32)
+        hash_windows(rows, scales, offsets, (0,) * p, positions, tile, out)
 
-    return map_embeddings(as_embeddings(x, given.dim), m, code_type(k), work)
+    return map_embeddings(x, m, code_type(k), work)
 
 
 def as_indices(value: ArrayLike, name: str, ndim: int, bound: int) -> Array:

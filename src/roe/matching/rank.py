@@ -75,6 +75,18 @@ def score_all(codes: ArrayLike, y: Array, given: DenseParameters, k: int) -> Arr
     )
 
 
+def score_pairs(codes: Array, y: Array, given: DenseParameters, k: int, pairs: Array) -> Array:
+    """Score the listed (row of codes, row of y), rotating each probe once."""
+    z, means, out = project(y, given), bin_means(k), np.empty(len(pairs))
+
+    def work(block: slice) -> None:
+        left, right = pairs[block].T.astype(np.intp, order="C")
+        cosine_pairs(codes, z, left, right, means, None, out[block])
+
+    in_blocks(work, len(pairs), 8 * BLOCK_VALUES // z.shape[1])
+    return out
+
+
 def shortlist(codes: ArrayLike, y: Array, given: DenseParameters, k: int, n: int) -> Array:
     """Return rows of `codes` that are sure to include the n that score best against one probe.
 

@@ -18,7 +18,7 @@ from roe.encoders.checkpoints import State
 
 TAPS = 251
 GROUPS = 8
-CHUNK_FRAMES = 1605  # a multiple of every pool size
+CHUNK_FRAMES = 3210  # a multiple of every pool size
 
 
 class FrontEnd:
@@ -36,14 +36,15 @@ class FrontEnd:
         odd = scale * ((low * time).cos() - (high * time).cos())
         even = torch.cat([even, torch.ones_like(low), even.flip(1)], 1)
         odd = torch.cat([odd, torch.zeros_like(low), -odd.flip(1)], 1)
-        self.filters = torch.cat([even, odd])
+        self.filterbank = _Conv(torch.cat([even, odd])[..., None], None, even.dtype)
 
     def __call__(self, wave: Tensor) -> Tensor:
         """Return shape (frames, 256) for one waveform."""
-        x = wave.to(self.filters.dtype)
+        x = wave.to(self.gain.dtype)
         x = self.emphasis[1] * x + self.emphasis[0] * torch.cat([x[1:2], x[:-1]])
         x = (x - x.mean()) / (x.var(correction=0) + 1e-4).sqrt() * self.gain + self.bias
-        x = (x.unfold(0, TAPS, self.stride) @ self.filters.T).abs_().add_(1e-6).log_()
+        frames = x.unfold(0, TAPS, self.stride).contiguous()
+        x = self.filterbank(frames[None])[0].abs_().add_(1e-6).log_()
         return x.sub_(x.mean(0))
 
 

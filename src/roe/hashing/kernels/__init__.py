@@ -5,6 +5,7 @@ thread pools are avoided because, depending on the installation, they abort the 
 threads call at once or after a fork.
 """
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
@@ -23,6 +24,11 @@ def kernel(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(function, **options))
 
 
+def inlined(function: Function) -> Function:
+    """Compile a helper into its callers, which spares an inner loop the call."""
+    return kernel(function, inline="always")
+
+
 def summing_kernel(function: Function) -> Function:
     """Compile a kernel whose sums may be reordered: right for scores, never for codes."""
     return kernel(function, fastmath={"reassoc", "contract"})
@@ -33,6 +39,17 @@ def in_blocks(work: Callable[[slice], object], count: int, size: int) -> None:
     if count <= size:
         work(slice(0, count))
         return
-    blocks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
-        list(pool.map(work, blocks))
+    starts, helpers = iter(range(0, count, size)), numba.config.NUMBA_NUM_THREADS - 1
+
+    def run() -> None:
+        try:
+            for start in starts:
+                work(slice(start, min(start + size, count)))
+        finally:
+            deque(starts, maxlen=0)  # after an error or Ctrl-C, leave the others nothing to take
+
+    with ThreadPoolExecutor(max(1, helpers)) as pool:
+        running = [pool.submit(run) for _ in range(min(helpers, count // size))]
+        run()
+        for helper in running:
+            helper.result()

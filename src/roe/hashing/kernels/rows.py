@@ -68,18 +68,18 @@ def rotate(x: Array, scales: Array, signs: Array, out: Array) -> None:
                 z, spare = spare, z
                 stride *= 2
         for i in range(out.shape[1]):
-            out[row, i] = z[i] + np.float32(0)  # -0.0 becomes 0.0, so that the two tie
+            out[row, i] = z[i]
 
 
 @kernel
 def sort_keys(z: Array) -> Array:
-    """Pack value and index into integers whose plain order is the stable order of z."""
+    """Pack value and index into integers whose plain order is the stable order of z; ±0 tie."""
     bits = z.view(np.int32)
     keys = np.empty(z.shape, np.int64)
     for row in range(len(z)):
         for i in range(z.shape[1]):
             value = np.int64(bits[row, i])
-            keys[row, i] = ((value ^ 0x7FFFFFFF if value < 0 else value) << 16) | i
+            keys[row, i] = ((-(value & 0x7FFFFFFF) if value < 0 else value) << 16) | i
     return keys
 
 

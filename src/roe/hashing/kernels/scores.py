@@ -1,58 +1,78 @@
 """Kernels that compare codes. `left` and `right` list the rows that form each pair."""
 
+from typing import Any
+
 import numpy as np
 
 from roe.errors.checks import Array
-from roe.hashing.kernels import kernel, summing_kernel
+from roe.hashing.kernels import inlined, kernel, summing_kernel
 from roe.hashing.kernels.simd import VECTOR_BYTES, load, splat, total, where_less
 
-_CACHED_ROWS = 64
+_CACHED_ROWS = 32
 
 
 @kernel
 def soft_pairs(a: Array, b: Array, left: Array, right: Array, t: int, out: Array) -> None:
     """Soft-match listed pairs."""
-    cap, run = _cap_and_run(a, t)
+    m, (cap, lanes, _) = a.shape[1], _plan(a, t)
+    caps = splat(a, cap)
     for pair in range(len(out)):
-        distance = _distance(a, left[pair], b, right[pair], cap, run)
-        out[pair] = 1 - distance / (a.shape[1] * (t + 1))
+        i, j = left[pair], right[pair]
+        distance = _leftover(a, i, b, j, cap)
+        for at in range(0, m - m % lanes, lanes):
+            distance += total(_capped(load(a, i * m + at), load(b, j * m + at), caps))
+        out[pair] = 1 - distance / (m * (t + 1))
 
 
 @kernel
 def soft_grid(a: Array, b: Array, t: int, out: Array) -> None:
-    """Soft-match every row of a with every row of b."""
-    cap, run = _cap_and_run(a, t)
+    """Soft-match every row of a with every row of b, two by two so that each load serves twice."""
+    m, (cap, lanes, run) = a.shape[1], _plan(a, t)
+    caps, vectorised, most = splat(a, cap), m - m % lanes, m * (t + 1)
     for start in range(0, len(b), _CACHED_ROWS):
-        for i in range(len(a)):
-            for j in range(start, min(start + _CACHED_ROWS, len(b))):
-                out[i, j] = 1 - _distance(a, i, b, j, cap, run) / (a.shape[1] * (t + 1))
+        for i0 in range(0, len(a), 2):
+            for j0 in range(start, min(start + _CACHED_ROWS, len(b)), 2):
+                i1, j1 = min(i0 + 1, len(a) - 1), min(j0 + 1, len(b) - 1)
+                d00 = d01 = d10 = d11 = at = 0
+                while at < vectorised:
+                    s00 = s01 = s10 = s11 = splat(a, 0)
+                    stop = min(vectorised, at + run)
+                    while at < stop:
+                        u0, u1 = load(a, i0 * m + at), load(a, i1 * m + at)
+                        v0, v1 = load(b, j0 * m + at), load(b, j1 * m + at)
+                        s00, s01 = s00 + _capped(u0, v0, caps), s01 + _capped(u0, v1, caps)
+                        s10, s11 = s10 + _capped(u1, v0, caps), s11 + _capped(u1, v1, caps)
+                        at += lanes
+                    d00, d01 = d00 + total(s00), d01 + total(s01)
+                    d10, d11 = d10 + total(s10), d11 + total(s11)
+                if vectorised < m:
+                    d00, d01 = d00 + _leftover(a, i0, b, j0, cap), d01 + _leftover(a, i0, b, j1, cap)
+                    d10, d11 = d10 + _leftover(a, i1, b, j0, cap), d11 + _leftover(a, i1, b, j1, cap)
+                out[i0, j0], out[i0, j1] = 1 - d00 / most, 1 - d01 / most
+                out[i1, j0], out[i1, j1] = 1 - d10 / most, 1 - d11 / most
+
+
+@inlined
+def _plan(codes: Array, t: int) -> tuple[int, int, int]:
+    """Return the cap on a difference, the codes in a vector, and those that a narrow sum holds."""
+    top, lanes = (1 << 8 * codes.itemsize) - 1, VECTOR_BYTES // codes.itemsize
+    cap = min(t + 1, top)
+    return cap, lanes, top // cap * lanes
+
+
+@inlined
+def _capped(u: Any, v: Any, caps: Any) -> Any:
+    difference = where_less(u, v, v, u) - where_less(u, v, u, v)
+    return where_less(difference, caps, difference, caps)
 
 
 @kernel
-def _cap_and_run(codes: Array, t: int) -> tuple[int, int]:
-    """Return the cap on a difference, and how many codes fit in narrow sums without overflow."""
-    top = (1 << 8 * codes.itemsize) - 1
-    cap = min(t + 1, top)
-    return cap, top // cap * (VECTOR_BYTES // codes.itemsize)
-
-
-def _distance(a: Array, i: int, b: Array, j: int, cap: int, run: int) -> int:
-    m, lanes = a.shape[1], VECTOR_BYTES // a.itemsize
-    caps, vectorised, distance, at = splat(a, cap), m - m % lanes, 0, 0
-    while at < vectorised:
-        sums, stop = splat(a, 0), min(vectorised, at + run)
-        while at < stop:
-            u, v = load(a, i * m + at), load(b, j * m + at)
-            difference = where_less(u, v, v, u) - where_less(u, v, u, v)
-            sums = sums + where_less(difference, caps, difference, caps)
-            at += lanes
-        distance += total(sums)
-    for at in range(vectorised, m):
+def _leftover(a: Array, i: int, b: Array, j: int, cap: int) -> int:
+    """Return the distance over the codes that do not fill a last vector."""
+    m, distance = a.shape[1], 0
+    for at in range(m - m % (VECTOR_BYTES // a.itemsize), m):
         distance += min(abs(int(np.int64(a[i, at]) - np.int64(b[j, at]))), cap)
     return distance
-
-
-_distance = kernel(_distance, inline="always")
 
 
 @summing_kernel

@@ -1,8 +1,8 @@
 """Kernels for RoE, WTA and URP-IoM.
 
 Embeddings are transposed 32 at a time into a tile that fits the first-level cache. Looking up a
-permuted element is then one vector load for all 32, with no gather. `offsets` is a tuple of p
-arrays of shape (m, k), so that p is known at compile time and its loop unrolls.
+permuted element is then one vector load for all 32, with no gather. `offsets` has shape (m, k, p).
+`factors` is a tuple of length p, which makes p known at compile time so that its loop unrolls.
 """
 
 from typing import Any
@@ -10,17 +10,21 @@ from typing import Any
 import numpy as np
 
 from roe.errors.checks import Array
-from roe.hashing.kernels import kernel
+from roe.hashing.kernels import inlined, kernel
+from roe.hashing.kernels.rows import sort_keys
 from roe.hashing.kernels.simd import VECTOR_BYTES, load, splat, store, where_less
 
 LANES = VECTOR_BYTES // 4
+
+Factors = tuple[int, ...]
 
 
 @kernel
 def hash_windows(
     x: Array,
     scales: Array,
-    offsets: tuple[Array, ...],
+    offsets: Array,
+    factors: Factors,
     positions: Array | None,
     tile: Array,
     out: Array,
@@ -35,48 +39,94 @@ def hash_windows(
             for i in range(len(row)):
                 tile[i, lane] = row[i] * scale
         if positions is None:
-            _find_maxima(tile, offsets, codes)
+            _find_maxima(tile, offsets, factors, codes)
         else:
-            _count_lower(tile, offsets, positions, codes)
+            _count_lower(tile, offsets, factors, positions, codes)
         for lane in range(used):
             row_out = out[start + lane]
             for i in range(m):
                 row_out[i] = codes[i, lane]
 
 
-@kernel
-def _value(tile: Array, offsets: tuple[Array, ...], window: int, place: int) -> Any:
-    product = load(tile, offsets[0][window, place])
-    for factor in range(1, len(offsets)):
-        product = product * load(tile, offsets[factor][window, place])
+@inlined
+def _value(tile: Array, offsets: Array, factors: Factors, window: int, place: int) -> Any:
+    first = (window * offsets.shape[1] + place) * len(factors)
+    product = load(tile, offsets.flat[np.uint64(first)])
+    for factor in range(1, len(factors)):
+        product = product * load(tile, offsets.flat[np.uint64(first + factor)])
     return product
 
 
 @kernel
-def _count_lower(tile: Array, offsets: tuple[Array, ...], positions: Array, codes: Array) -> None:
+def _count_lower(tile: Array, offsets: Array, factors: Factors, positions: Array, codes: Array) -> None:
     one = splat(codes, 1)
     for window in range(len(codes)):
-        chosen = _value(tile, offsets, window, positions[window])
+        chosen = _value(tile, offsets, factors, window, positions[window])
         count = splat(codes, 0)
-        for place in range(offsets[0].shape[1]):
-            count = where_less(_value(tile, offsets, window, place), chosen, count + one, count)
+        for place in range(offsets.shape[1]):
+            count = where_less(_value(tile, offsets, factors, window, place), chosen, count + one, count)
         store(codes, window * LANES, count)
 
 
 @kernel
-def _find_maxima(tile: Array, offsets: tuple[Array, ...], codes: Array) -> None:
+def _find_maxima(tile: Array, offsets: Array, factors: Factors, codes: Array) -> None:
     """Scan two windows at a time, so that neither waits for its own last comparison."""
     zero, one = splat(codes, 0), splat(codes, 1)
     for a in range(0, len(codes), 2):
         b = min(a + 1, len(codes) - 1)
-        best_a, best_b = _value(tile, offsets, a, 0), _value(tile, offsets, b, 0)
+        best_a, best_b = _value(tile, offsets, factors, a, 0), _value(tile, offsets, factors, b, 0)
         winner_a = winner_b = here = zero
-        for place in range(1, offsets[0].shape[1]):
+        for place in range(1, offsets.shape[1]):
             here = here + one
-            value_a, value_b = _value(tile, offsets, a, place), _value(tile, offsets, b, place)
+            value_a, value_b = _value(tile, offsets, factors, a, place), _value(tile, offsets, factors, b, place)
             winner_a = where_less(best_a, value_a, here, winner_a)
             winner_b = where_less(best_b, value_b, here, winner_b)
             best_a = where_less(best_a, value_a, value_a, best_a)
             best_b = where_less(best_b, value_b, value_b, best_b)
         store(codes, a * LANES, winner_a)
         store(codes, b * LANES, winner_b)
+
+
+@kernel
+def first_places(order: Array, dim: int, absent: Array) -> Array:
+    """Return shape (dim, m): where each element first is in each window of (m, k), or `absent`."""
+    places = np.full((dim, len(order)), absent[0], absent.dtype)
+    for window in range(len(order)):
+        for place in range(order.shape[1] - 1, -1, -1):
+            places[order[window, place], window] = place
+    return places
+
+
+@kernel
+def walk_down(x: Array, places: Array, absent: Array, out: Array) -> None:
+    """Write WTA's codes by visiting elements from the largest down, until every window is won.
+
+    Where windows are wide, a dozen elements decide them all.
+    """
+    m, none, gone = out.shape[1], absent[0], np.iinfo(np.int64).min
+    won, tied = np.empty(m, places.dtype), np.empty(m, places.dtype)
+    for row in range(len(x)):
+        keys = sort_keys(x[row : row + 1])[0]
+        won[:], tied[:] = none, none
+        top, undecided = _largest(keys), True
+        while undecided:
+            value, its_places = top >> 16, places[top & 0xFFFF]
+            for i in range(m):
+                tied[i] = min(tied[i], its_places[i])
+            keys[top & 0xFFFF] = gone
+            top = _largest(keys)
+            if top >> 16 != value:
+                for i in range(m):
+                    won[i] = tied[i] if won[i] == none else won[i]
+                undecided = _largest(won) == none
+        row_out = out[row]
+        for i in range(m):
+            row_out[i] = won[i]
+
+
+@inlined
+def _largest(values: Array) -> Any:
+    largest = values[0]
+    for i in range(len(values)):
+        largest = max(largest, values[i])
+    return largest

@@ -1,0 +1,139 @@
+"""How far two distributions of linkage scores can be told apart.
+
+With p and q the mated and non-mated shares of a bin (Gomez-Barrero et al., 2018):
+
+    D(s) = max(0, (ω p − q) / (ω p + q))        D_sys = Σ p · D(s)
+
+The bins are summed: integrating by trapezoids would halve the end bins, and give 0.5 for fully
+linkable scores. Maximal leakage is log₂ Σ max(p, q), from 0 to 1 bit.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe.errors.checks import Array, real, whole
+from roe.metrics.rates import as_scores
+
+SHUFFLES = 200
+DEVIATIONS = 4  # above the floor before a result counts; an audit tries several functions
+
+
+@dataclass(frozen=True, eq=False)
+class Unlinkability:
+    """What `unlinkability` returns.
+
+    Attributes
+    ----------
+    d_sys : float
+        From 0 (unlinkable) to 1 (fully linkable).
+    noise_floor, noise_limit : float
+        Mean D_sys with the labels shuffled, and that plus four standard deviations.
+    max_leakage, leakage_floor : float
+        Maximal leakage in bits, and its mean with the labels shuffled.
+    edges : ndarray of shape (n_bins + 1,)
+        Of the bins.
+    d, p, q : ndarray of shape (n_bins,)
+        D(s), and the mated and non-mated shares.
+    """
+
+    d_sys: float
+    noise_floor: float
+    noise_limit: float
+    max_leakage: float
+    leakage_floor: float
+    edges: Array = field(repr=False)
+    d: Array = field(repr=False)
+    p: Array = field(repr=False)
+    q: Array = field(repr=False)
+
+    @property
+    def linkable(self) -> bool:
+        """Whether D_sys is more than chance explains."""
+        return self.d_sys > self.noise_limit
+
+    @property
+    def overlap(self) -> float:
+        """The share that the two distributions have in common, Σ min(p, q)."""
+        return float(np.minimum(self.p, self.q).sum())
+
+
+def unlinkability(
+    mated: ArrayLike,
+    non_mated: ArrayLike,
+    *,
+    omega: float = 1.0,
+    bins: int | None = None,
+    seed: int = 0,
+) -> Unlinkability:
+    """Measure D(s), D_sys and maximal leakage, beside what chance alone gives.
+
+    Parameters
+    ----------
+    mated, non_mated : array_like of shapes (n_mated,) and (n_non_mated,)
+        Linkage scores between templates of one person, and of two.
+    omega : float
+        Prior odds that a pair is mated.
+    bins : int, optional
+        Bins of equal mass, which never split a tie. By default twice the cube root of the smaller
+        count. Scores that take few values get a bin for each.
+    seed : int
+        Fixes the shuffles.
+
+    Returns
+    -------
+    Unlinkability
+
+    Examples
+    --------
+    >>> roe.privacy.unlinkability([3, 4, 5], [0, 1, 2]).d_sys
+    1.0
+    """
+    both = as_scores(mated, "mated"), as_scores(non_mated, "non_mated")
+    omega, edges = real(omega, "omega", 0), _edges(*both, bins)
+    first, second = (np.histogram(scores, edges)[0] for scores in both)
+    d, d_sys, leakage = _measures(first, second, omega)
+    rng = np.random.default_rng(whole(seed, "seed", 0))
+    shuffled = rng.multivariate_hypergeometric(first + second, first.sum(), SHUFFLES)
+    _, floors, leakages = _measures(shuffled, first + second - shuffled, omega)
+    return Unlinkability(
+        d_sys=float(d_sys),
+        noise_floor=float(floors.mean()),
+        noise_limit=float(floors.mean() + DEVIATIONS * floors.std()),
+        max_leakage=float(leakage),
+        leakage_floor=float(leakages.mean()),
+        edges=edges,
+        d=d,
+        p=first / first.sum(),
+        q=second / second.sum(),
+    )
+
+
+def _measures(mated: Array, non_mated: Array, omega: float) -> tuple[Array, Array, Array]:
+    p, q = (counts / counts.sum(axis=-1, keepdims=True) for counts in (mated, non_mated))
+    d = np.maximum(omega * p - q, 0) / np.where(p > 0, omega * p + q, 1)
+    d_sys = (mated * d).sum(axis=-1) / mated.sum(axis=-1)
+    return d, d_sys, np.log2(np.maximum(p, q).sum(axis=-1).clip(1, 2))
+
+
+def _edges(mated: Array, non_mated: Array, bins: int | None) -> Array:
+    """Return edges that lie between scores, so that no rounding decides a bin."""
+    values, which = np.unique(np.concatenate([mated, non_mated]), return_inverse=True)
+    values, fewer = values.astype(np.float64), min(len(mated), len(non_mated))
+    if bins is None and len(values) <= min(100, fewer // 10):
+        starts = np.arange(len(values))
+    else:
+        count = min(100, round(2 * fewer ** (1 / 3))) if bins is None else whole(bins, "bins", 1)
+        weights = np.repeat([0.5 / len(mated), 0.5 / len(non_mated)], [len(mated), len(non_mated)])
+        mass = np.bincount(which, weights)
+        level = ((np.cumsum(mass) - mass / 2) * count).astype(int)
+        # One edge more where each kind begins to occur alone, so that disjoint scores give 1.
+        kinds = np.split(which, [len(mated)])
+        alone = [max(kind.min() for kind in kinds), min(kind.max() for kind in kinds) + 1]
+        starts = np.union1d(np.flatnonzero(np.diff(level)) + 1, alone)
+    starts = starts[(starts > 0) & (starts < len(values))]
+    below, above = values[starts - 1], values[starts]
+    inner = np.maximum((below + above) / 2, np.nextafter(below, np.inf))
+    margin = np.ptp(values) / len(values) / 2 or 0.5
+    return np.concatenate([[values[0] - margin], inner, [values[-1] + margin]])

@@ -1,0 +1,143 @@
+"""Inverting RoE, WTA and URP-IoM.
+
+Each code gives the rank of one known product in a known window: RoE's at the keyed position, and
+the top rank for the others. So it estimates that product. The products' signs are linear
+equations modulo 2, and for p = 2 the leading eigenvector of the signed graph of the pairs solves
+for the elements too. Gradient descent refines such starts, on the prior and a smooth loss
+over the orderings that the ranks imply. The fit that reproduces the ranks best is the estimate.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from roe.errors.checks import Array
+from roe.hashing.embeddings import unit
+from roe.privacy.prior import Prior, with_zeros
+from roe.schemes import WindowParameters
+
+STEPS = 100
+BATCH_VALUES = 2**15
+RATE = 0.5
+# Softness is the gap between two products at which their order is trusted, for elements of size 1.
+WINNER_SOFTNESS = 0.4
+RANK_SOFTNESS = (0.4, 0.01)  # from the first step to the last
+TIE_MARGIN = 3.0  # in units of softness: equal zeros are not "strictly lower"
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """Windows of shape (n, p, k) with the ranked product first, and its ranks."""
+
+    order: Array
+    ranks: Array
+    winners: bool
+
+
+def invert_ranks(
+    codes: Array,
+    parameters: Sequence[WindowParameters],
+    priors: Sequence[Prior],
+    rng: np.random.Generator,
+) -> Array:
+    """Return one estimate from templates of shape (n, m), trying each prior."""
+    order = np.concatenate([given.permutations for given in parameters])
+    positions = [given.positions for given in parameters if given.positions is not None]
+    values, rows = codes.ravel().astype(np.intp), np.arange(len(order))
+    places = np.concatenate(positions) if positions else values
+    order[rows, :, 0], order[rows, :, places] = order[rows, :, places], order[:, :, 0].copy()
+    ranks = values if positions else np.full_like(values, order.shape[2] - 1)
+    windows = _Windows(order, ranks, winners=not positions)
+    fits = [_descend(x, windows, one, rng) for one in priors for x in _starts(windows, one, rng)]
+    best = min(fits, key=lambda x: _misfit(x, windows))
+    shares = np.linspace(0, 0.8, 33) if best.min() >= 0 else [0.0]
+    return min((with_zeros(best, share) for share in shares), key=lambda x: _misfit(x, windows))
+
+
+def _starts(windows: _Windows, prior: Prior, rng: np.random.Generator) -> Iterator[Array]:
+    from scipy.special import ndtri
+
+    dim, (_, p, k) = len(prior.mean), windows.order.shape
+    scores, members = ndtri((windows.ranks + 0.5) / k), windows.order[:, :, 0]
+    sums = np.bincount(members.ravel(), np.repeat(scores, p), dim)
+    if p == 1 or prior.non_negative or np.linalg.norm(prior.mean) > 0.5:
+        yield prior.mean + 0.3 * unit(sums - sums.mean())
+    if p == 1 or prior.non_negative:
+        return
+    sizes = np.sqrt(np.bincount(members.ravel(), np.repeat(scores**2, p), dim) + 1e-3)
+    starts = [sizes * _solve_signs(members, scores, dim, rng)]
+    if p == 2:
+        graph = np.zeros((dim, dim))
+        np.add.at(graph, tuple(members.T), scores)
+        graph += graph.T
+        weights = np.abs(graph).sum(axis=1) + 1e-9
+        graph -= np.outer(sums, sums) * graph.sum() / weights.sum() ** 2  # what any x would give
+        damping = (weights + 0.5 * weights.mean()) ** -0.5
+        starts.append(np.linalg.eigh(damping[:, None] * graph * damping)[1][:, -1])
+    for start in starts:
+        yield -start if p % 2 == 0 and start @ prior.mean < 0 else start
+
+
+def _solve_signs(members: Array, scores: Array, dim: int, rng: np.random.Generator) -> Array:
+    """Solve for the signs by elimination, trusting the most extreme ranks first."""
+    pivots: dict[int, int] = {}  # bit i + 1 of an equation is element i, and bit 0 is its parity
+    for i in np.argsort(-np.abs(scores), kind="stable")[: 8 * dim]:
+        equation = int(scores[i] < 0)
+        for element in members[i].tolist():
+            equation ^= 2 << element
+        while equation > 1 and equation.bit_length() in pivots:
+            equation ^= pivots[equation.bit_length()]
+        if equation > 1:
+            pivots[equation.bit_length()] = equation
+    solutions = []
+    for free in rng.integers(2, size=(16, dim)).tolist():
+        bits = 1
+        for i in range(dim):
+            bits |= ((pivots[i + 2] & bits).bit_count() % 2 if i + 2 in pivots else free[i]) << i + 1
+        solutions.append(np.array([1 - 2 * (bits >> i + 1 & 1) for i in range(dim)]))
+    return min(solutions, key=lambda signs: abs(signs.sum()))  # not the trivial, all-equal one
+
+
+def _descend(x: Array, windows: _Windows, prior: Prior, rng: np.random.Generator) -> Array:
+    """Run Adam with shrinking steps. Ranks do not fix a length, so RoE stays on the sphere."""
+    (count, p, k), scale = windows.order.shape, np.sqrt(len(x))
+    size = min(count, max(8, BATCH_VALUES // (p * k)))
+    x, momentum, power = unit(x), np.zeros_like(prior.mean), np.zeros_like(prior.mean)
+    for step, softness in enumerate(np.geomspace(*RANK_SOFTNESS, STEPS)):
+        batch = rng.choice(count, size, replace=False)
+        some = _Windows(windows.order[batch], windows.ranks[batch], windows.winners)
+        slope = _gradient(x * scale, some, float(softness), prior) * scale * count / size
+        slope += prior.precision @ (x - prior.mean)
+        slope -= 0 if windows.winners else x * (slope @ x)
+        momentum, power = 0.8 * momentum + 0.2 * slope, 0.9 * power + 0.1 * slope**2
+        pace = np.sqrt(power / (1 - 0.9 ** (step + 1))) + 1e-12
+        x = x - RATE * (1 - step / STEPS) * momentum / pace / scale
+        x = np.maximum(x, 0) if prior.non_negative else x
+        x = x if windows.winners else unit(x)
+    return x
+
+
+def _gradient(x: Array, windows: _Windows, softness: float, prior: Prior) -> Array:
+    x = np.where(np.abs(x) < 1e-4, 1e-4, x).astype(np.float32)  # products are divided by it below
+    order, ranks = windows.order.astype(np.intp), windows.ranks
+    values = x.take(order).prod(axis=1)
+    rivals = values[:, 1:]
+    if windows.winners:  # softmax
+        chances = np.exp((values - values.max(axis=1, keepdims=True)) / WINNER_SOFTNESS)
+        pull = chances[:, 1:] / chances.sum(axis=1, keepdims=True) / WINNER_SOFTNESS
+    else:  # logistic, for each rival; they share one code, so each counts for less
+        bounds = np.sort(rivals, axis=1)[np.arange(len(ranks)), ranks - 1]
+        should_be_lower = (rivals <= bounds[:, None]) & (ranks[:, None] > 0)
+        lead = (values[:, :1] - rivals) / softness - TIE_MARGIN * prior.non_negative
+        is_lower = 0.5 + 0.5 * np.tanh(lead / 2)
+        pull = (should_be_lower - is_lower) / (2 * softness * values.shape[1] ** 0.5)
+    slopes = np.column_stack([-pull.sum(axis=1), pull]) * values
+    weights = np.broadcast_to(slopes[:, None], order.shape)
+    gradient: Array = np.bincount(order.ravel(), weights.ravel(), len(x)) / x
+    return gradient
+
+
+def _misfit(x: Array, windows: _Windows) -> float:
+    values = x.take(windows.order[:2048]).prod(axis=1)
+    return float(np.abs(np.sum(values < values[:, :1], axis=1) - windows.ranks[:2048]).mean())

@@ -1,0 +1,67 @@
+"""What an attacker knows of voices in general: a Gaussian fitted to other speakers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from roe.errors.checks import Array
+from roe.hashing.embeddings import unit
+
+SHRINKAGE = 0.3  # toward a sphere: a few dozen speakers do not span the space of voices
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """Mean and covariance of unit-length embeddings; their sign, length and share of zeros."""
+
+    mean: Array
+    covariance: Array
+    non_negative: bool = False
+    length: float = 1.0
+    zeros: float = 0.0
+
+    @classmethod
+    def fit(cls, embeddings: Array) -> Prior:
+        """Return the prior of embeddings of shape (n, dim)."""
+        x, lengths = unit(embeddings), np.linalg.norm(embeddings.astype(np.float64), axis=1)
+        covariance = shrunk(np.cov(x.T, bias=True))
+        length, zeros = float(np.median(lengths)), float(np.mean(x == 0))
+        return cls(x.mean(axis=0), covariance, bool(x.min() >= 0), length, zeros)
+
+    @classmethod
+    def ignorant(cls, dim: int, *, non_negative: bool = False) -> Prior:
+        """Return the prior of independent normal values, or of their positive parts."""
+        share = 1 / np.pi if non_negative else 0.0  # of the energy, in the mean
+        return cls(np.full(dim, np.sqrt(share / dim)), np.eye(dim) * (1 - share) / dim, non_negative)
+
+    @cached_property
+    def precision(self) -> Array:
+        """The inverse of the covariance."""
+        return np.linalg.inv(self.covariance)
+
+    def presentable(self, x: Array) -> Array:
+        """Return guesses at the usual length, and never so flat that a scheme would refuse them."""
+        x = unit(x)
+        x[..., 0] += 1e-3 * (np.ptp(x, axis=-1) < 1e-6)
+        return (x * self.length).astype(np.float32)
+
+    def posterior(self, gram: Array, moment: Array, noise: float) -> Array:
+        """Return the expected x given b = A x + noise, from AᵀA, Aᵀb and the noise's variance."""
+        surprise = (moment - gram @ self.mean) / noise
+        estimate: Array = self.mean + np.linalg.solve(self.precision + gram / noise, surprise)
+        return np.maximum(estimate, 0) if self.non_negative else estimate
+
+
+def with_zeros(x: Array, share: float) -> Array:
+    """Set the smallest values to exactly zero. Where zeros tie, ranks depend on that."""
+    return np.where(np.abs(x) < np.quantile(np.abs(x), share, axis=-1, keepdims=True), 0, x)
+
+
+def shrunk(covariance: Array) -> Array:
+    """Return a covariance pulled toward a sphere, which makes it invertible."""
+    sphere = np.eye(len(covariance)) * max(np.trace(covariance), 1e-6) / len(covariance)
+    pulled: Array = (1 - SHRINKAGE) * covariance + SHRINKAGE * sphere
+    return pulled
