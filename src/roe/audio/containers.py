@@ -17,6 +17,8 @@ CUT_OFF = "cut off: it holds less than its own framing declares"
 
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_MP3_COUNT = re.compile(rb"(?:(?:Xing|Info)\0{3}[\1\3\5\7\11\13\15\17]|VBRI.{10})(.{4})", re.DOTALL)
+_EBML_SHORT_NAMES = {0xA0, 0xA3, 0xA7, 0xAB, 0xBF, 0xE7, 0xEC, 0x5854}  # in or between clusters
 _EBML_SEGMENT, _EBML_CLUSTER = 0x18538067, 0x1F43B675
 
 
@@ -26,12 +28,13 @@ def find_damage(file: File, size: int, demuxer: str) -> str | None:
     return check(file, size) if check else None
 
 
-def has_frame_count(file: File) -> bool:
-    """Tell whether an MP3 states its length. If not, FFmpeg's figure is only an estimate."""
+def mp3_frames(file: File) -> int:
+    """Return the count of frames that an MP3's first frame states, or 0 if it states none."""
     head, start = _read(file, 0, 10), 0
     if head[:3] == b"ID3":
         start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
-    return bool(re.search(b"Xing|Info|VBRI", _read(file, start, 48)))
+    found = _MP3_COUNT.search(_read(file, start, 64))
+    return int.from_bytes(found[1], "big") if found else 0
 
 
 def _read(file: File, position: int, count: int) -> bytes:
@@ -146,12 +149,15 @@ def _ebml(file: File, size: int) -> str | None:
     """Matroska and WebM. A browser leaves the sizes of its segment and clusters open."""
     position, end = 0, size
     while position < end:
-        head = _read(file, position, 12).ljust(12, b"\x80")
+        if len(head := _read(file, position, 12)) < 2:
+            return CUT_OFF
+        head = head.ljust(12, b"\x80")
         name_bytes = 9 - head[0].bit_length()
         length_bytes = 9 - head[name_bytes].bit_length()
-        if name_bytes > 4 or length_bytes > 8:
+        name = int.from_bytes(head[:name_bytes], "big")
+        if length_bytes > 8 or (name_bytes != 4 and name not in _EBML_SHORT_NAMES):
             return f"corrupt: no element starts at byte {position}"
-        name, unknown = int.from_bytes(head[:name_bytes], "big"), (1 << 7 * length_bytes) - 1
+        unknown = (1 << 7 * length_bytes) - 1
         length = int.from_bytes(head[name_bytes : name_bytes + length_bytes], "big") & unknown
         position += name_bytes + length_bytes
         if position + (0 if length == unknown else length) > size:
@@ -171,7 +177,9 @@ def _asf(file: File, size: int) -> str | None:
     head = _read(file, 0, 2**16)
     at = head.find(_ASF_PROPERTIES)
     broadcast = at < 0 or head[at + 88 : at + 89] in (b"\1", b"\3")
-    return None if broadcast else _declared(0, int.from_bytes(head[at + 40 : at + 48], "little"), size)
+    return (
+        None if broadcast else _declared(0, int.from_bytes(head[at + 40 : at + 48], "little"), size)
+    )
 
 
 def _flv(file: File, size: int) -> str | None:

@@ -14,14 +14,13 @@ from typing import IO, Any
 import av
 import numpy as np
 
-from roe.audio.containers import find_damage, has_frame_count
+from roe.audio.containers import find_damage, mp3_frames
 from roe.audio.packets import audio_packets, damaged
 from roe.audio.waves import BLOCK_VALUES, check_channels, check_length, check_rate, mixed, resampled
 from roe.errors import AudioError
 from roe.errors.checks import Array
 
 SLACK_SECONDS = 0.2  # codec delay and padding, which headers count and decoders drop
-MP3_SLACK_SAMPLES = 3 * 1152
 LOSSLESS = {"flac", "tta", "wv"}  # whose lengths and timestamps are exact to the sample
 GAPLESS = {"asf", "flv", "mpeg", "mpegts"}  # where a jump in time means loss, not a paused recorder
 
@@ -68,7 +67,9 @@ def decode(source: IO[bytes], max_seconds: float) -> Iterator[Array]:
         for (rate, *_), run in groupby(frames(container), _shape):
             yield from resampled(mixed(_blocks(run)), rate)
     if seconds < least:
-        raise damaged(f"cut off or corrupt: it holds {seconds:.2f} s, and should hold {least:.2f} s")
+        raise damaged(
+            f"cut off or corrupt: it holds {seconds:.2f} s, and should hold {least:.2f} s"
+        )
 
 
 def has_audio(source: IO[bytes]) -> bool:
@@ -87,7 +88,9 @@ def _survey(file: Any, max_seconds: float) -> float:
         check_rate(stream.sample_rate)
         check_channels(stream.layout.nb_channels)
         tick, seconds, start, end = float(stream.time_base or 0), 0.0, math.inf, 0.0
+        count = 0
         for packet in audio_packets(container, stream):  # headers can lie; packets are cheap
+            count += 1
             seconds += (packet.duration or 0) * tick
             check_length(seconds - SLACK_SECONDS, max_seconds)
             if packet.pts is not None:
@@ -98,8 +101,8 @@ def _survey(file: Any, max_seconds: float) -> float:
         raise damaged(damage)
     if demuxer in LOSSLESS:
         return max(declared, spanned) - 0.5 / rate
-    if demuxer == "mp3" and has_frame_count(file):
-        return declared - MP3_SLACK_SAMPLES / rate
+    if demuxer == "mp3" and count < mp3_frames(file) - 1:  # some encoders count the first frame
+        raise damaged(f"cut off or corrupt: it holds {count} of its {mp3_frames(file)} frames")
     return spanned - SLACK_SECONDS if demuxer in GAPLESS else 0.0
 
 

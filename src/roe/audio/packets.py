@@ -36,7 +36,9 @@ def audio_packets(container: av.container.InputContainer, stream: av.AudioStream
             junk = head not in (b"ID3", b"TAG")  # harmless at the very end, as padding
         elif pause is None or head[0] >> 3 & 15 < pause:
             if demuxer in BARE_FRAMES:
-                short = packet.size + 2 < sizes.setdefault(head[: BARE_FRAMES[demuxer]], packet.size)
+                short = packet.size + 2 < sizes.setdefault(
+                    head[: BARE_FRAMES[demuxer]], packet.size
+                )
             yield packet
     if short:
         raise damaged("cut off in the middle of a frame")

@@ -13,10 +13,10 @@ from roe.datasets.trials import Trials
 from roe.errors import DataError, ParameterError
 from roe.errors.checks import Array, PathLike, as_labels, as_path
 
-AUDIO_SUFFIXES = {
-    f".{suffix}"
-    for suffix in ["3gp", "aac", "aif", "aiff", "amr", "au", "caf", "flac", "m4a", "mka", "mov", "mp3", "mp4", "oga", "ogg", "opus", "sph", "w64", "wav", "webm", "wma"]
-}
+AUDIO_SUFFIXES = set(
+    ".3gp .aac .aif .aiff .amr .au .caf .flac .m4a .mka .mov .mp3 .mp4 .oga .ogg .opus .sph .w64 "
+    ".wav .webm .wma".split()
+)
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
 Entry = tuple[str, str, str]  # id, speaker, group

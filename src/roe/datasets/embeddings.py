@@ -118,7 +118,7 @@ def load_embeddings(path: PathLike) -> Embeddings:
     """
     path = as_path(path)
     try:
-        with np.lib.npyio.NpzFile(path) as file:
+        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
             names = list(file)
             wanted = {"embeddings", "ids", "speakers", "groups", "roe"}.intersection(names)
             arrays = {name: file[name] for name in wanted}

@@ -14,9 +14,9 @@ from roe.errors import DataError
 from roe.errors.checks import PathLike, as_path
 
 LABELS = {
-    **dict.fromkeys(["1", "1.0", "1,0", "1.00", "target", "tgt", "true", "yes", "mated", "genuine", "same"], True),
-    **dict.fromkeys(["0", "0.0", "0,0", "0.00", "nontarget", "non-target", "non_target", "imp", "false", "no"], False),
-    **dict.fromkeys(["non-mated", "non_mated", "nonmated", "impostor", "imposter", "different"], False),
+    **dict.fromkeys("1 1.0 1,0 1.00 target tgt true yes mated genuine same".split(), True),
+    **dict.fromkeys("0 0.0 0,0 0.00 nontarget non-target non_target imp false no".split(), False),
+    **dict.fromkeys("non-mated non_mated nonmated impostor imposter different".split(), False),
 }
 COLUMNS = {
     "label": r"(is)?(label|target|targettype|mated|same|samespeaker|key|class|groundtruth)",

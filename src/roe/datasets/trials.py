@@ -87,7 +87,8 @@ class Trials:
         """
         enrollable = self._find(ids) >= 0
         probes = enrollable if probe_ids is None else self._find(probe_ids) >= 0
-        keep = enrollable[self.enrolments].all(axis=1)[self.pairs[:, 0]] & probes[self.pairs[:, 1]]
+        complete = np.asarray(enrollable[self.enrolments].all(axis=1))
+        keep = complete[self.pairs[:, 0]] & probes[self.pairs[:, 1]]
         source = self.source + ("" if keep.all() else f", less {np.sum(~keep)} trials")
         return self._compact(self.labels[keep], self.ids, self.enrolments, self.pairs[keep], source)
 

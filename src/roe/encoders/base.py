@@ -71,7 +71,7 @@ class TorchEncoder(ABC):
         return [self._combine(some) for some in np.split(embeddings, ends[:-1])]
 
     def _embed_pieces(self, pieces: list[Array]) -> Array:
-        out = {}
+        out: dict[int, Array] = {}
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode())
             if torch.amp.is_autocast_available(self.device.type):

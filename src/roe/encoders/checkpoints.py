@@ -45,6 +45,8 @@ def check_layout(state: State, layout: Layout, architecture: str) -> State:
             faults.append(f"{name} has shape {tuple(tensor.shape)}, not {layout[name]}")
         elif not tensor.isfinite().all():
             faults.append(f"{name} is not finite")
+        elif name.endswith("running_var") and tensor.min() < 0:
+            faults.append(f"{name} is negative")
     if faults:
         raise ModelError(
             f"The checkpoint is not a whole {architecture}: it is for another architecture, or "

@@ -1,4 +1,4 @@
-"""The identification experiment: how high does the right speaker rank in a gallery?"""
+"""The identification experiment: how high the right speaker ranks in a gallery."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

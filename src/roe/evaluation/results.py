@@ -11,7 +11,7 @@ from roe.datasets import Trials
 from roe.errors import ParameterError
 from roe.errors.checks import Array
 from roe.evaluation.report import Report
-from roe.evaluation.tables import Table
+from roe.evaluation.tables import Cell, Table
 from roe.metrics import Intervals
 from roe.schemes import Scheme
 
@@ -146,10 +146,10 @@ def tabulate(rows: Iterable[Row], fmr: float) -> Table:
     columns = {"Scheme": "", "Key": "", "Bytes": "d", "EER %": ".2f", "EER sd": ".2f"}
     columns |= {"EER low": ".2f", "EER high": ".2f", "TMR %": ".1f", "TMR sd": ".1f"}
     columns |= {"minDCF": ".3f", "d′": ".2f"}
-    cells = []
+    cells: list[Sequence[Cell]] = []
     for row in rows:
-        percent = (100 * v for v in (row.eer, row.eer_sd, *row.intervals.eer, row.tmr, row.tmr_sd))
+        percent = [100 * v for v in (row.eer, row.eer_sd, *row.intervals.eer, row.tmr, row.tmr_sd)]
         cells.append(
-            (row.name, row.scenario, row.template_bytes, *percent, row.min_dcf, row.d_prime)
+            [row.name, row.scenario, row.template_bytes, *percent, row.min_dcf, row.d_prime]
         )
     return Table(f"Verification, with TMR at FMR {100 * fmr:g} %", columns, cells)

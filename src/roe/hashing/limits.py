@@ -25,7 +25,7 @@ def check_expansion(count: int, formula: str) -> None:
     """Refuse settings that would draw too many numbers from the key."""
     if count > MAX_EXPANSION:
         raise ParameterError(
-            f"{formula} = {count:,} is past the limit of {MAX_EXPANSION:,}. Choose a smaller m or k."
+            f"{formula} = {count:,} is past the limit of {MAX_EXPANSION:,}. Lower m or k."
         )
 
 

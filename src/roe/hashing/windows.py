@@ -136,7 +136,9 @@ def hash_with(x: ArrayLike, given: WindowParameters) -> Array:
     if p == 1 and positions is None and 4 * k >= given.dim:
         absent = np.array([k], np.min_scalar_type(k))
         places = first_places(order[:, 0], given.dim, absent)
-        return map_embeddings(x, m, code_type(k), lambda x, _, out: walk_down(x, places, absent, out))
+        return map_embeddings(
+            x, m, code_type(k), lambda x, _, out: walk_down(x, places, absent, out)
+        )
     offsets = np.stack([order[:, factor] * np.uint32(LANES) for factor in range(p)], axis=-1)
 
     def work(rows: Array, scales: Array, out: Array) -> None:

@@ -56,7 +56,10 @@ def audit(
     """
     data, scheme, fmr = as_data(data), as_scheme(scheme), real(fmr, "fmr", 0, 1)
     whole(data.embeddings.shape[1], "dim", 2, MAX_DIM)
-    n_templates, max_leaked = whole(n_templates, "n_templates", 50), whole(max_leaked, "max_leaked", 1)
+    n_templates, max_leaked = (
+        whole(n_templates, "n_templates", 50),
+        whole(max_leaked, "max_leaked", 1),
+    )
     study = Study(data, scheme, whole(n_victims, "n_victims", 2), fmr, seed)
     without_keys, with_keys = _linkage_without_keys(study, n_templates), _linkage_with_keys(study)
     revocability = measure_revocability(study)
@@ -64,8 +67,11 @@ def audit(
     multiplicity = measure_multiplicity(study, counts)
     irreversibility = {
         report.INVERSION: multiplicity[WITH_KEYS][1],
-        report.RANDOM_VOICE: study.judge(study.x[study.rng.choice(study.others, len(study.victims))]),
+        report.RANDOM_VOICE: study.judge(
+            study.x[study.rng.choice(study.others, len(study.victims))]
+        ),
         report.POPULATION_MEAN: study.judge(study.prior.mean),
+        report.ONE_VALUE: study.judge(np.eye(1, study.x.shape[1])),
     }
     side_information = measure_side_information(study)
     tables = [
@@ -76,9 +82,15 @@ def audit(
         report.curve_table("Side information, without the key", side_information),
         report.brute_force_table(_template_bits(study), fmr),
     ]
-    settings = {"data": data.describe(), "schemes": describe_schemes({repr(scheme): scheme})}
-    settings |= {"fmr": fmr, "n_victims": n_victims, "n_templates": n_templates}
-    settings |= {"max_leaked": max_leaked, "seed": seed}
+    settings = {
+        "data": data.describe(),
+        "schemes": describe_schemes({repr(scheme): scheme}),
+        "fmr": fmr,
+        "n_victims": n_victims,
+        "n_templates": n_templates,
+        "max_leaked": max_leaked,
+        "seed": seed,
+    }
     figures = without_keys, with_keys, revocability, irreversibility, multiplicity, side_information
     return report.Audit(tables, _notes(study, fmr), settings, *figures)
 

@@ -65,7 +65,9 @@ def link_with_keys(
 ) -> dict[str, Unlinkability]:
     """Try to link templates by the embeddings recovered from them."""
     directions = unit(estimates)
-    against = [scheme.score_all(own, estimates, key)[0] for own, key in zip(codes, keys, strict=True)]
+    against = [
+        scheme.score_all(own, estimates, key)[0] for own, key in zip(codes, keys, strict=True)
+    ]
     grids = {
         "Cosine after inversion": np.abs(directions @ directions.T),
         "Score of the inverse against the other": np.stack(against),

@@ -15,10 +15,11 @@ SHRINKAGE = 0.3  # toward a sphere: a few dozen speakers do not span the space o
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Mean and covariance of unit-length embeddings; their sign, length and share of zeros."""
+    """Mean, covariance and expected sorted values of unit-length embeddings, and their habits."""
 
     mean: Array
     covariance: Array
+    quantiles: Array
     non_negative: bool = False
     length: float = 1.0
     zeros: float = 0.0
@@ -29,13 +30,19 @@ class Prior:
         x, lengths = unit(embeddings), np.linalg.norm(embeddings.astype(np.float64), axis=1)
         covariance = shrunk(np.cov(x.T, bias=True))
         length, zeros = float(np.median(lengths)), float(np.mean(x == 0))
-        return cls(x.mean(axis=0), covariance, bool(x.min() >= 0), length, zeros)
+        return cls(
+            x.mean(axis=0), covariance, np.sort(x).mean(axis=0), bool(x.min() >= 0), length, zeros
+        )
 
     @classmethod
     def ignorant(cls, dim: int, *, non_negative: bool = False) -> Prior:
         """Return the prior of independent normal values, or of their positive parts."""
+        from scipy.special import ndtri
+
         share = 1 / np.pi if non_negative else 0.0  # of the energy, in the mean
-        return cls(np.full(dim, np.sqrt(share / dim)), np.eye(dim) * (1 - share) / dim, non_negative)
+        mean, covariance = np.full(dim, np.sqrt(share / dim)), np.eye(dim) * (1 - share) / dim
+        values = ndtri((np.arange(dim) + 0.5) / dim).clip(0 if non_negative else -np.inf)
+        return cls(mean, covariance, unit(values), non_negative)
 
     @cached_property
     def precision(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from roe import plots
 from roe.evaluation import Report, Table
+from roe.evaluation.tables import Cell
 from roe.privacy.divergence import Unlinkability
 from roe.privacy.linkage import MATCHER
 from roe.privacy.revocability import Revocability
@@ -17,6 +18,7 @@ Links = Mapping[str, Unlinkability]
 Curves = Mapping[str, Mapping[int, Attack]]
 
 INVERSION, RANDOM_VOICE, POPULATION_MEAN = "Inversion", "Random voice", "Population mean"
+ONE_VALUE = "One non-zero value"
 PAPER_BITS = 25_088
 _ATTACK = {"Cosine": ".3f", "Same %": ".0f", "Renewed %": ".0f", "Unprotected %": ".0f"}
 
@@ -32,8 +34,8 @@ class Audit(Report):
     revocability : Revocability
         Scores after renewing a key.
     irreversibility : mapping of str to Attack
-        "Inversion" of one template with its key, and the baselines "Random voice" and
-        "Population mean".
+        "Inversion" of one template with its key, and the baselines "Random voice",
+        "Population mean" and "One non-zero value", which passes where tied zeros fill the codes.
     multiplicity, side_information : mapping of str to mapping of int to Attack
         By what the attacker holds, then by how many.
     """
@@ -59,7 +61,9 @@ class Audit(Report):
         """Draw all six plots; return the Figure."""
         axes = plots.grid(3, 2, ", ".join(self.settings["schemes"]))
         histograms = {name: one for name, one in self.without_keys.items() if name != MATCHER}
-        for ax, name in zip(axes, (MATCHER, worst(histograms), worst(self.with_keys)), strict=False):
+        for ax, name in zip(
+            axes, (MATCHER, worst(histograms), worst(self.with_keys)), strict=False
+        ):
             self.plot_unlinkability(ax, function=name)
         self.plot_revocability(axes[3])
         self.plot_multiplicity(axes[4])
@@ -94,7 +98,10 @@ class Audit(Report):
     def _plot_curves(self, curves: Curves, xlabel: str, ax: Any) -> Any:
         series = {name: (list(c), [a.cosine for a in c.values()]) for name, c in curves.items()}
         counts = next(iter(series.values()))[0]
-        series[POPULATION_MEAN] = counts, [self.irreversibility[POPULATION_MEAN].cosine] * len(counts)
+        series[POPULATION_MEAN] = (
+            counts,
+            [self.irreversibility[POPULATION_MEAN].cosine] * len(counts),
+        )
         return plots.lines(series, xlabel, "Median cosine to the truth", log_x=True, ax=ax)
 
 
@@ -135,7 +142,9 @@ def attack_table(title: str, attacks: Mapping[str, Attack]) -> Table:
 
 def curve_table(title: str, curves: Curves) -> Table:
     """Return one row for each attack and count."""
-    rows = [(name, n, *_cells(a)) for name, curve in curves.items() for n, a in curve.items()]
+    rows: list[list[Cell]] = [
+        [name, n, *_cells(attack)] for name, curve in curves.items() for n, attack in curve.items()
+    ]
     return Table(title, {"Attack": "", "Count": "d"} | _ATTACK, rows)
 
 

@@ -1,4 +1,4 @@
-"""Revocability: does a renewed template look like a stranger's?"""
+"""Revocability: whether a renewed template looks like a stranger's."""
 
 from dataclasses import dataclass, field
 
@@ -55,4 +55,6 @@ def measure_revocability(study: Study) -> Revocability:
         unlinkability(pseudo, other).overlap for other in (across, non_mated, mated)
     )
     accepted = float(np.mean(pseudo >= study.threshold))
-    return Revocability(mated, non_mated, pseudo, across, with_across, with_same, with_mated, accepted)
+    return Revocability(
+        mated, non_mated, pseudo, across, with_across, with_same, with_mated, accepted
+    )

@@ -17,6 +17,7 @@ from roe.schemes import RoE, WindowParameters
 
 SCORES, KNOWN_PAIRS = "Scores of own attempts", "Known pairs under a shared key"
 COUNTS = (4, 16, 32, 64, 128, 256)
+SOFT = (0.4, 0.2)  # ranks within stand-in windows are never to be trusted exactly
 
 
 def measure_side_information(study: Study) -> dict[str, dict[int, Attack]]:
@@ -36,7 +37,9 @@ def measure_side_information(study: Study) -> dict[str, dict[int, Attack]]:
     if type(scheme) is RoE and scheme.p <= 2:
         for n in counts:
             learned = [_learn_windows(study, scheme, known[:n], codes[:n])]
-            estimates = [invert_ranks(one, learned, [study.prior], study.rng) for one in victims]
+            estimates = [
+                invert_ranks(one, learned, [study.prior], study.rng, SOFT) for one in victims
+            ]
             tries: Sequence[Attack] = attacks[KNOWN_PAIRS][n], study.judge(np.stack(estimates))
             attacks[KNOWN_PAIRS][n] = max(tries, key=lambda attack: attack.cosine)
     return attacks
@@ -51,7 +54,9 @@ def _solver(study: Study, known: Array, rehearsed: Array) -> Callable[[Array], A
 
     def solve(observed: Array) -> Array:
         a = slope * y[: observed.shape[1]]
-        return np.stack([study.prior.posterior(a.T @ a, a.T @ (b - offset), noise) for b in observed])
+        return np.stack(
+            [study.prior.posterior(a.T @ a, a.T @ (b - offset), noise) for b in observed]
+        )
 
     return solve
 

@@ -78,14 +78,18 @@ class Study:
     def signs(self) -> tuple[int, ...]:
         """The signs in which a guess is tried: both, if the codes do not tell them apart."""
         x, key = self.x[self.victims], self.key("leaked")
-        return (1, -1) if np.array_equal(self.scheme.hash(x, key), self.scheme.hash(-x, key)) else (1,)
+        return (
+            (1, -1) if np.array_equal(self.scheme.hash(x, key), self.scheme.hash(-x, key)) else (1,)
+        )
 
     def judge(self, estimates: Array) -> Attack:
         """Try one estimate for each victim, in each of `signs`."""
         truth = self.x[self.victims]
         guesses = self.prior.presentable(np.broadcast_to(estimates, truth.shape))
         forms = np.stack([guesses, with_zeros(guesses, self.prior.zeros)])
-        same, renewed = (self._accepted(truth, forms, self.key(name)) for name in ("leaked", "renewed"))
+        same, renewed = (
+            self._accepted(truth, forms, self.key(name)) for name in ("leaked", "renewed")
+        )
         near, partner = (
             np.max([sign * np.sum(unit(guesses) * unit(x), axis=1) for sign in self.signs], axis=0)
             for x in (truth, self.x[self.partners])
@@ -96,7 +100,9 @@ class Study:
     def _accepted(self, truth: Array, forms: Array, key: Key) -> float:
         """Return the share accepted, in whichever one form serves the attacker best overall."""
         codes = self.scheme.hash(truth, key)
-        return max(float(np.mean(self.scheme.score(codes, y, key) >= self.threshold)) for y in forms)
+        return max(
+            float(np.mean(self.scheme.score(codes, y, key) >= self.threshold)) for y in forms
+        )
 
     def in_turn(self, rows: Array) -> Array:
         """Shuffle rows so that every speaker comes once before any comes twice."""
@@ -105,7 +111,9 @@ class Study:
 
     def sample(self, rows: Array, count: int) -> Array:
         """Return at most `count` rows, spread over the sessions of few enough speakers."""
-        kept = self.rng.permutation(np.unique(self.speakers[rows]))[: max(2, count // SAMPLE_ROUNDS)]
+        kept = self.rng.permutation(np.unique(self.speakers[rows]))[
+            : max(2, count // SAMPLE_ROUNDS)
+        ]
         rows = self.rng.permutation(rows[np.isin(self.speakers[rows], kept)])
         rows = rows[np.argsort(_occurrence(self.sessions[rows]), kind="stable")]
         return rows[np.argsort(_occurrence(self.speakers[rows]), kind="stable")][:count]

@@ -121,14 +121,14 @@ def _impostor_scores(
     rounds = math.ceil(FEWEST_KEYS / len(enrolled))
     n_probes = math.ceil(most / (rounds * np.isin(who, enrolled).sum()))
     scores, pairs = [], []
-    for speaker in np.tile(enrolled, rounds):
+    for turn, speaker in enumerate(np.tile(enrolled, rounds)):
         own, others = (
             rng.permutation(np.flatnonzero(who == speaker)),
             np.flatnonzero(who != speaker),
         )
         members = own[(np.arange(len(own))[:, None] + np.arange(n_enroll)) % len(own)]
         probes = rng.choice(others, min(n_probes, len(others)), replace=False)
-        key = master.derive("calibrate", str(len(scores)))
+        key = master.derive("calibrate", str(turn))
         scores.append(
             scheme.score_all(scheme.hash(average(x[members]), key), x[probes], key).ravel()
         )

@@ -32,7 +32,7 @@ MAX_DESCRIPTION = 4096
 
 # magic, version, dim, m, type of a code, bits stored of each, length of the scheme's description
 _HEADER = struct.Struct(">3sBHIBBH")
-_CODE_TYPES = [np.dtype(name) for name in ["u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "bool"]]
+_CODE_TYPES = [np.dtype(name) for name in "u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8 bool".split()]
 _BUILTIN = {kind.__name__: kind for kind in (RoE, WTA, IoM, DenseRoE, GRPIoM, BioHash)}
 
 

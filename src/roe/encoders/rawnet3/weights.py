@@ -1,6 +1,7 @@
 """Where RawNet3's weights come from, and which tensors they must hold."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from roe.encoders.checkpoints import Layout, State, check_layout, read_pinned
@@ -10,6 +11,7 @@ REPOSITORY = "jungjee/RawNet3"
 FILE = "model.pt"
 REVISION = "c89102eea20c3f96917c434de673c0ace0caddc0"
 SHA256 = "1ab283bcdf776bfceceea18240e56a8756835b1911b04f9c44f347d47c09f90c"
+TIMEOUT = 8  # seconds for the hub to answer
 
 _TRAINER_PREFIXES = re.compile(r"^(module\.)?(__S__\.)?(module\.)?")
 _UNUSED = re.compile(r"(__L__|bn1|bn6)\..*|.*\.num_batches_tracked")
@@ -17,15 +19,20 @@ _UNUSED = re.compile(r"(__L__|bn1|bn6)\..*|.*\.num_batches_tracked")
 
 def download() -> Path:
     """Return the official checkpoint, from the hub or its cache."""
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hub
 
+    fetch = partial(hub.hf_hub_download, REPOSITORY, FILE, revision=REVISION)
+    url = hub.hf_hub_url(REPOSITORY, FILE, revision=REVISION)
     try:
-        path = Path(hf_hub_download(REPOSITORY, FILE, revision=REVISION))
+        try:
+            path = Path(fetch(local_files_only=True))
+        except FileNotFoundError:
+            hub.get_hf_file_metadata(url, timeout=TIMEOUT)  # fails at once, where fetch would retry
+            path = Path(fetch())
     except Exception as error:  # the client's errors differ by version and by HTTP library
         raise ModelError(
-            f"Cannot get RawNet3's weights from the hub ({type(error.__cause__ or error).__name__}). "
-            f"Download https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE} by other "
-            f"means, and pass its path: roe.RawNet3.from_pretrained('{FILE}')."
+            f"Cannot get RawNet3's weights from the hub ({type(error).__name__}). Download {url} "
+            f"by other means, and pass its path: roe.RawNet3.from_pretrained('{FILE}')."
         ) from error
     read_pinned(path, SHA256, "Delete it, and the file that it links to, and try again.")
     return path

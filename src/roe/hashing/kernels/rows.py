@@ -22,7 +22,7 @@ def find_scales(x: Array, scales: Array) -> int:
             varies |= x[row, i] != first
         if peak >= _INFINITY or not varies:
             return row
-        scales[row] = math.ldexp(1.0, 127 - np.int32(peak >> 23))
+        scales[row] = math.ldexp(1.0, 127 - int(np.int64(peak >> 23)))
     return -1
 
 

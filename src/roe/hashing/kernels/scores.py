@@ -46,8 +46,14 @@ def soft_grid(a: Array, b: Array, t: int, out: Array) -> None:
                     d00, d01 = d00 + total(s00), d01 + total(s01)
                     d10, d11 = d10 + total(s10), d11 + total(s11)
                 if vectorised < m:
-                    d00, d01 = d00 + _leftover(a, i0, b, j0, cap), d01 + _leftover(a, i0, b, j1, cap)
-                    d10, d11 = d10 + _leftover(a, i1, b, j0, cap), d11 + _leftover(a, i1, b, j1, cap)
+                    d00, d01 = (
+                        d00 + _leftover(a, i0, b, j0, cap),
+                        d01 + _leftover(a, i0, b, j1, cap),
+                    )
+                    d10, d11 = (
+                        d10 + _leftover(a, i1, b, j0, cap),
+                        d11 + _leftover(a, i1, b, j1, cap),
+                    )
                 out[i0, j0], out[i0, j1] = 1 - d00 / most, 1 - d01 / most
                 out[i1, j0], out[i1, j1] = 1 - d10 / most, 1 - d11 / most
 

@@ -24,7 +24,8 @@ def aligned(rows: int, dtype: Any) -> Array:
     """Return zeros, one vector a row, placed so that no load straddles a cache line."""
     raw = np.zeros((rows + 1) * VECTOR_BYTES, np.uint8)
     start = -raw.ctypes.data % VECTOR_BYTES
-    return raw[start : start + rows * VECTOR_BYTES].view(dtype).reshape(rows, -1)
+    placed: Array = raw[start : start + rows * VECTOR_BYTES].view(dtype)
+    return placed.reshape(rows, -1)
 
 
 class Vector(types.Type):  # type: ignore[misc]

@@ -58,13 +58,17 @@ def _value(tile: Array, offsets: Array, factors: Factors, window: int, place: in
 
 
 @kernel
-def _count_lower(tile: Array, offsets: Array, factors: Factors, positions: Array, codes: Array) -> None:
+def _count_lower(
+    tile: Array, offsets: Array, factors: Factors, positions: Array, codes: Array
+) -> None:
     one = splat(codes, 1)
     for window in range(len(codes)):
         chosen = _value(tile, offsets, factors, window, positions[window])
         count = splat(codes, 0)
         for place in range(offsets.shape[1]):
-            count = where_less(_value(tile, offsets, factors, window, place), chosen, count + one, count)
+            count = where_less(
+                _value(tile, offsets, factors, window, place), chosen, count + one, count
+            )
         store(codes, window * LANES, count)
 
 
@@ -78,7 +82,10 @@ def _find_maxima(tile: Array, offsets: Array, factors: Factors, codes: Array) ->
         winner_a = winner_b = here = zero
         for place in range(1, offsets.shape[1]):
             here = here + one
-            value_a, value_b = _value(tile, offsets, factors, a, place), _value(tile, offsets, factors, b, place)
+            value_a, value_b = (
+                _value(tile, offsets, factors, a, place),
+                _value(tile, offsets, factors, b, place),
+            )
             winner_a = where_less(best_a, value_a, here, winner_a)
             winner_b = where_less(best_b, value_b, here, winner_b)
             best_a = where_less(best_a, value_a, value_a, best_a)

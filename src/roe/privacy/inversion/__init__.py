@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from roe.errors import ParameterError
 from roe.errors.checks import Array, as_array, whole
 from roe.hashing.embeddings import checked_embeddings
-from roe.keys import Key
+from roe.keys import Key, as_key
 from roe.matching.pairs import as_codes, check_lengths
 from roe.privacy.inversion.black_box import invert_black_box
 from roe.privacy.inversion.linear import Linear, invert_linear
@@ -64,9 +64,12 @@ def invert(
     True
     """
     scheme, codes, dim = as_scheme(scheme), as_array(codes, "Codes"), whole(dim, "dim", 2, MAX_DIM)
-    keys, codes = (list(key), codes) if isinstance(key, list | tuple) else ([key], codes[None])
+    keys = [as_key(one) for one in (key if isinstance(key, list | tuple) else [key])]
+    codes = codes[None] if isinstance(key, Key) else codes
     if codes.ndim < 2 or len(codes) != len(keys) or not codes.size:
-        raise ParameterError(f"codes must be of shape (..., m), with some for each of the {len(keys)} key(s).")
+        raise ParameterError(
+            f"codes must be of shape (..., m), with some for each of the {len(keys)} key(s)."
+        )
     check_lengths(codes.shape[-1], scheme.hash(np.arange(dim, dtype=np.float32), keys[0]).shape[-1])
     priors = [Prior.ignorant(dim), Prior.ignorant(dim, non_negative=True)]
     if prior is not None:
@@ -83,7 +86,10 @@ def invert_all(
     dim, people = len(priors[0].mean), codes.swapaxes(0, 1)
     # Exact types: a subclass may hash in another way.
     if type(scheme) in (DenseRoE, BioHash, GRPIoM):
-        linear, size = cast(Linear, scheme), max(1, BLOCK_VALUES // (dim * max(dim, codes.shape[2])))
+        linear, size = (
+            cast(Linear, scheme),
+            max(1, BLOCK_VALUES // (dim * max(dim, codes.shape[2]))),
+        )
         blocks = np.split(as_codes(codes, linear.k), range(size, len(people), size), axis=1)
         estimates = [x for block in blocks for x in invert_linear(linear, block, keys, priors[0])]
     elif type(scheme) in (RoE, WTA, IoM):

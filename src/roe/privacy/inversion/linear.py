@@ -46,7 +46,9 @@ def _refine_winners(x: Array, directions: Array, winners: Array, prior: Prior) -
     for step in np.geomspace(0.1, 0.005, 40):
         values = (unit(x) @ flat.T).reshape(is_winner.shape)
         surprise = (is_winner - softmax(values / SOFTNESS, axis=-1)).reshape(len(x), -1)
-        x = unit(x) + step * unit(surprise @ flat / SOFTNESS - (unit(x) - prior.mean) @ prior.precision)
+        x = unit(x) + step * unit(
+            surprise @ flat / SOFTNESS - (unit(x) - prior.mean) @ prior.precision
+        )
         x = np.maximum(x, 0) if prior.non_negative else x
     return x
 

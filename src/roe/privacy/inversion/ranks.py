@@ -8,7 +8,7 @@ over the orderings that the ranks imply. The fit that reproduces the ranks best 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class _Windows:
     order: Array
     ranks: Array
     winners: bool
+    softness: tuple[float, float]
 
 
 def invert_ranks(
@@ -40,6 +41,7 @@ def invert_ranks(
     parameters: Sequence[WindowParameters],
     priors: Sequence[Prior],
     rng: np.random.Generator,
+    softness: tuple[float, float] = RANK_SOFTNESS,
 ) -> Array:
     """Return one estimate from templates of shape (n, m), trying each prior."""
     order = np.concatenate([given.permutations for given in parameters])
@@ -48,7 +50,10 @@ def invert_ranks(
     places = np.concatenate(positions) if positions else values
     order[rows, :, 0], order[rows, :, places] = order[rows, :, places], order[:, :, 0].copy()
     ranks = values if positions else np.full_like(values, order.shape[2] - 1)
-    windows = _Windows(order, ranks, winners=not positions)
+    windows = _Windows(order, ranks, not positions, softness)
+    if windows.winners and order.shape[1] == 1:
+        fit = _descend(next(_starts(windows, priors[0], rng)), windows, priors[0], rng)
+        return _from_order(fit, np.unique(order[:, 0, 0]), priors[0])
     fits = [_descend(x, windows, one, rng) for one in priors for x in _starts(windows, one, rng)]
     best = min(fits, key=lambda x: _misfit(x, windows))
     shares = np.linspace(0, 0.8, 33) if best.min() >= 0 else [0.0]
@@ -94,7 +99,9 @@ def _solve_signs(members: Array, scores: Array, dim: int, rng: np.random.Generat
     for free in rng.integers(2, size=(16, dim)).tolist():
         bits = 1
         for i in range(dim):
-            bits |= ((pivots[i + 2] & bits).bit_count() % 2 if i + 2 in pivots else free[i]) << i + 1
+            bits |= (
+                (pivots[i + 2] & bits).bit_count() % 2 if i + 2 in pivots else free[i]
+            ) << i + 1
         solutions.append(np.array([1 - 2 * (bits >> i + 1 & 1) for i in range(dim)]))
     return min(solutions, key=lambda signs: abs(signs.sum()))  # not the trivial, all-equal one
 
@@ -103,11 +110,13 @@ def _descend(x: Array, windows: _Windows, prior: Prior, rng: np.random.Generator
     """Run Adam with shrinking steps. Ranks do not fix a length, so RoE stays on the sphere."""
     (count, p, k), scale = windows.order.shape, np.sqrt(len(x))
     size = min(count, max(8, BATCH_VALUES // (p * k)))
+    # The softmax is not the true law, so more winners must not drown out the prior.
+    evidence = min(count, 1024) if windows.winners else count
     x, momentum, power = unit(x), np.zeros_like(prior.mean), np.zeros_like(prior.mean)
-    for step, softness in enumerate(np.geomspace(*RANK_SOFTNESS, STEPS)):
+    for step, softness in enumerate(np.geomspace(*windows.softness, STEPS)):
         batch = rng.choice(count, size, replace=False)
-        some = _Windows(windows.order[batch], windows.ranks[batch], windows.winners)
-        slope = _gradient(x * scale, some, float(softness), prior) * scale * count / size
+        some = replace(windows, order=windows.order[batch], ranks=windows.ranks[batch])
+        slope = _gradient(x * scale, some, float(softness), prior) * scale * evidence / size
         slope += prior.precision @ (x - prior.mean)
         slope -= 0 if windows.winners else x * (slope @ x)
         momentum, power = 0.8 * momentum + 0.2 * slope, 0.9 * power + 0.1 * slope**2
@@ -136,6 +145,21 @@ def _gradient(x: Array, windows: _Windows, softness: float, prior: Prior) -> Arr
     weights = np.broadcast_to(slopes[:, None], order.shape)
     gradient: Array = np.bincount(order.ravel(), weights.ravel(), len(x)) / x
     return gradient
+
+
+def _from_order(x: Array, winners: Array, prior: Prior) -> Array:
+    """WTA tells only an order, and only among winners: give each the value usual for its place."""
+    losers = len(x) - len(winners)
+    below = prior.quantiles[: max(losers, 1)]
+    values, noise = np.full(len(x), below.mean()), np.full(len(x), 3 * below.var() + 0.1 / len(x))
+    values[winners[np.argsort(x[winners])]], noise[winners] = (
+        prior.quantiles[losers:],
+        0.05 / len(x),
+    )
+    estimate = prior.posterior(np.diag(1 / noise), values / noise, 1.0)
+    estimate[winners] = values[winners]
+    blend: Array = unit(estimate) + unit(x)  # their errors differ
+    return blend
 
 
 def _misfit(x: Array, windows: _Windows) -> float:

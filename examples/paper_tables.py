@@ -1,0 +1,183 @@
+"""Rebuild the paper's Tables 1 to 3, with its figures beside ours.
+
+    python examples/paper_tables.py                           # built-in embeddings, offline
+    python examples/paper_tables.py --embeddings mine.npz
+    python examples/paper_tables.py --timit TIMIT --encoder rawnet3
+    python examples/paper_tables.py --voxceleb1 vox1 --trials veri_test2.txt --encoder rawnet3
+    python examples/paper_tables.py --voxceleb1 vox1 --trials veri_test2.txt --check-rawnet3
+
+The paper's summary gives no p, and no t for Tables 1 and 2: p=2 and t=2 are used here.
+"""
+
+import argparse
+import sys
+
+import roe
+from roe.evaluation import Report, Table
+
+METHODS = {"WTA": roe.WTA, "IoM": roe.IoM, "RoE": roe.RoE}
+WINDOWS = (8, 16, 32, 64)
+DENSE = [roe.DenseRoE(k=k) for k in (256, 16, 4)]
+
+# Nguyen-Le et al., Pattern Recognition 159 (2025) 111107, in per cent: VoxCeleb1, then TIMIT.
+PAPER_EER = {
+    "WTA": ((7.51, 6.03, 5.23, 3.61), (5.15, 4.72, 2.61, 1.82)),
+    "IoM": ((4.82, 3.94, 3.23, 2.01), (3.12, 2.03, 1.31, 0.93)),
+    "RoE": ((4.21, 3.2, 1.53, 1.14), (2.02, 1.11, 0.84, 0.7)),
+}
+PAPER_TMR = {
+    "WTA": ((85.16, 86.18, 87.45, 88.51), (86.27, 87.19, 88.62, 89.10)),
+    "IoM": ((89.07, 89.84, 90.75, 91.59), (89.89, 90.57, 91.38, 94.18)),
+    "RoE": ((93.61, 94.67, 96.23, 96.78), (95.63, 96.24, 97.01, 98.47)),
+}
+PAPER_SOFT = {  # by method and t: EER on both corpora, then TMR on both
+    ("WTA", 2): ((1.83, 1.32), (90.27, 91.07)),
+    ("WTA", 0): ((9.34, 8.75), (79.26, 82.05)),
+    ("IoM", 2): ((1.21, 0.61), (92.76, 95.62)),
+    ("IoM", 0): ((8.26, 7.60), (81.24, 83.48)),
+    ("RoE", 2): ((0.92, 0.53), (97.40, 98.81)),
+    ("RoE", 0): ((7.56, 5.98), (85.68, 84.91)),
+}
+
+
+def columns(measure):
+    """Return the columns that compare one measure."""
+    names = (
+        f"{measure} here",
+        f"{measure} sd",
+        f"Paper {measure}, Vox1",
+        f"Paper {measure}, TIMIT",
+    )
+    return dict.fromkeys(names, ".2f")
+
+
+def ours(row, measure):
+    """Return a row's EER or TMR and its spread between keys, in per cent."""
+    return 100 * getattr(row, measure.lower()), 100 * getattr(row, f"{measure.lower()}_sd")
+
+
+def window_table(result, title, measure, paper):
+    """Return Table 1 or 2."""
+    rows = [
+        (name, k, *ours(result[kind(k=k, t=2)], measure), *(corpus[i] for corpus in paper[name]))
+        for name, kind in METHODS.items()
+        for i, k in enumerate(WINDOWS)
+    ]
+    return Table(title, {"Method": "", "k": "d"} | columns(measure), rows)
+
+
+def soft_matching_table(result):
+    """Return Table 3."""
+    rows = []
+    for (name, t), (eer, tmr) in PAPER_SOFT.items():
+        row = result[METHODS[name](k=128, t=t)]
+        rows.append((name, t, *ours(row, "EER"), *eer, *ours(row, "TMR"), *tmr))
+    title = "Table 3. With soft matching (t=2) and without (t=0), m=512, k=128, in %"
+    return Table(title, {"Method": "", "t": "d"} | columns("EER") | columns("TMR"), rows)
+
+
+def dense_table(result):
+    """Return the baseline and dense RoE, which the paper does not have."""
+    rows = [
+        (
+            row.name,
+            row.code_bytes,
+            100 * row.eer,
+            row.eer / (result.baseline.eer or float("nan")),
+            100 * row.tmr,
+        )
+        for row in [result.baseline, *(result[scheme] for scheme in DENSE)]
+    ]
+    layout = {"Scheme": "", "Code bytes": "d", "EER %": ".2f", "EER ratio": ".3f", "TMR %": ".2f"}
+    return Table("Unprotected, and dense RoE (this project's extension)", layout, rows)
+
+
+def paper_tables(data, trials, args):
+    """Evaluate every setting of the three tables."""
+    schemes = [kind(k=k, t=2) for kind in METHODS.values() for k in WINDOWS]
+    schemes += [METHODS[name](k=128, t=t) for name, t in PAPER_SOFT] + DENSE
+    result = roe.evaluate(
+        data, schemes, trials, scenarios=args.scenario, n_keys=args.keys, n_jobs=args.jobs
+    )
+    tables = [
+        window_table(result, "Table 1. EER in %, m=512", "EER", PAPER_EER),
+        window_table(result, "Table 2. TMR in % at FMR 0.1 %, m=512", "TMR", PAPER_TMR),
+        soft_matching_table(result),
+        dense_table(result),
+    ]
+    source = ", ".join(
+        data.info[name] for name in ("corpus", "encoder", "file") if name in data.info
+    )
+    notes = [
+        f"Here: {source}; {result.baseline.trials}; {args.scenario} keys, mean of {args.keys}.",
+        "The paper used RawNet3 on VoxCeleb1 and TIMIT; other data tests only its method.",
+        *result.notes[1:],
+    ]
+    return Report(tables, notes, result.settings)
+
+
+def main(args):
+    """Find or compute the embeddings that the options name, and return the report."""
+    trials = roe.datasets.read_trials(args.trials) if args.trials else None
+    if args.voxceleb1:
+        corpus = roe.datasets.voxceleb1(args.voxceleb1, trials)
+    elif args.timit:
+        corpus = roe.datasets.timit(args.timit)
+    elif args.librispeech:
+        corpus = roe.datasets.librispeech(args.librispeech)
+    elif args.folder:
+        corpus = roe.datasets.folder(args.folder)
+    elif args.embeddings:
+        return paper_tables(roe.datasets.load_embeddings(args.embeddings), trials, args)
+    else:
+        return paper_tables(roe.datasets.builtin(), trials, args)
+    if trials:
+        trials.locate(corpus.ids, corpus.ids, corpus.name)  # name missing files before any work
+    kind = roe.RawNet3 if args.encoder == "rawnet3" or args.check_rawnet3 else roe.GE2E
+    encoder = kind.from_pretrained(args.checkpoint, device=args.device)
+    if args.check_rawnet3:
+        return roe.evaluation.rawnet3_benchmark(corpus, encoder, n_jobs=args.jobs)
+    data = roe.datasets.embed(corpus, encoder, n_jobs=args.jobs)
+    return paper_tables(data, trials and trials.restricted_to(data.ids), args)
+
+
+def parse_arguments():
+    """Return the options."""
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--embeddings", metavar="NPZ")
+    corpora = ("voxceleb1", "timit", "librispeech", "folder")
+    for name in corpora:
+        source.add_argument(f"--{name}", metavar="ROOT")
+    parser.add_argument("--trials", help="a trial list; by default, trials are made from labels")
+    parser.add_argument("--encoder", choices=["ge2e", "rawnet3"], help="for audio; default ge2e")
+    parser.add_argument("--checkpoint", help="the encoder's weights, if they are in a file")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--scenario", choices=["stolen", "per-user"], default="stolen")
+    parser.add_argument("--keys", type=int, default=5, help="how many keys to average over")
+    parser.add_argument("--jobs", type=int, help="worker processes")
+    parser.add_argument(
+        "--format", choices=["text", "markdown", "latex", "csv", "json"], default="text"
+    )
+    parser.add_argument(
+        "--check-rawnet3",
+        action="store_true",
+        help="run RawNet3's published protocol instead, which should give 0.89 %%",
+    )
+    args = parser.parse_args()
+    if args.check_rawnet3 and not (args.voxceleb1 and args.trials):
+        parser.error("--check-rawnet3 needs --voxceleb1 and --trials")
+    if (args.encoder or args.checkpoint) and not any(getattr(args, name) for name in corpora):
+        parser.error("an encoder needs audio: give --voxceleb1, --timit, --librispeech or --folder")
+    return args
+
+
+if __name__ == "__main__":
+    options = parse_arguments()
+    try:
+        report = main(options)
+    except roe.RoeError as error:
+        sys.exit(str(error))
+    print(report if options.format == "text" else getattr(report, f"to_{options.format}")())

@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import roe
+
+from support import VOICES
+
+os.environ["MPLBACKEND"] = "Agg"
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    home = os.environ.get("XDG_CACHE_HOME", "~/.cache")
+    monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", f"{home}/huggingface"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def ge2e():
+    return roe.GE2E.from_pretrained()
+
+
+@pytest.fixture(scope="session")
+def speech():
+    wave = roe.load_audio(VOICES / "synthetic-john" / "1.opus")[:56_000] / 2
+    wave.flags.writeable = False
+    return wave

@@ -1,0 +1,99 @@
+import shutil
+from functools import partial
+
+import joblib
+import numpy as np
+import pytest
+from dask.distributed import Client
+
+import roe
+from roe.datasets import extraction, folder
+
+from support import VOICES, Bands, encode, population
+
+embed = partial(roe.datasets.embed, progress=False)
+AS_LOADED = {"preprocess": False}
+
+
+@pytest.fixture
+def root(tmp_path):
+    return shutil.copytree(VOICES, tmp_path / "voices")
+
+
+def test_it_is_preprocess_then_embed_with_progress(ge2e, capsys):
+    corpus = folder(VOICES)
+    data = roe.datasets.embed(corpus, ge2e)
+    np.testing.assert_array_equal(data.embeddings[5], ge2e.embed(roe.preprocess(corpus.paths[5])))
+    assert (data.speakers[5], data.info["encoder"]) == ("synthetic-john", ge2e.id)
+    assert "12/12" in capsys.readouterr().err
+
+
+def test_the_cache_follows_audio_preprocessing_and_encoder(root, tmp_path):
+    def calls(name="bands", **options):
+        encoder = Bands()
+        encoder.id = name
+        embed(folder(root), encoder, **AS_LOADED | {"cache": tmp_path / "cache"} | options)
+        return encoder.calls
+
+    assert [calls(), calls(), calls("other"), calls(cache=False)] == [12, 0, 12, 12]
+    assert [calls(preprocess={"keep_speech": False}), calls(degrade=np.negative)] == [12, 12]
+    first = root / "synthetic-cori" / "1.opus"
+    first.write_bytes(encode(roe.load_audio(first)[999:]))
+    (root / "synthetic-john").rename(root / "renamed")
+    assert calls() == 1
+    for entry in (tmp_path / "cache").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-4])
+    assert calls() == 12
+
+
+def test_an_interrupted_run_resumes():
+    class Dying(Bands):
+        def embed(self, wave):
+            if self.calls == 5:
+                raise KeyboardInterrupt
+            return super().embed(wave)
+
+    with pytest.raises(KeyboardInterrupt):
+        embed(folder(VOICES), Dying(), **AS_LOADED)
+    resumed = embed(folder(VOICES), encoder := Bands(), **AS_LOADED)
+    assert encoder.calls == 7
+    whole = embed(folder(VOICES), Bands(), cache=False, **AS_LOADED)
+    np.testing.assert_array_equal(resumed.embeddings, whole.embeddings)
+
+
+@pytest.mark.parametrize("batch_samples", [0, 400_000])
+def test_every_unusable_recording_is_reported(root, batch_samples):
+    (root / "synthetic-cori" / "empty.wav").touch()
+    (root / "synthetic-ljspeech" / "silent.wav").write_bytes(encode(np.zeros(16_000)))
+    encoder = roe.GE2E.from_pretrained()
+    encoder.batch_samples = batch_samples
+    with pytest.warns(UserWarning, match="(?s)2 of 14.*empty.wav.*0 bytes.*silent.wav.*silent"):
+        data = embed(folder(root), encoder, **AS_LOADED)
+    assert (len(data), len(data.unusable)) == (12, 2)
+    assert "2 recordings were unusable" in str(roe.evaluate(data, []))
+
+
+def test_two_processes_share_a_cache():
+    run = joblib.delayed(partial(embed, folder(VOICES), Bands(), **AS_LOADED))
+    first, second = joblib.Parallel(2)([run(), run()])
+    assert first.describe() == second.describe()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_dask_cluster_gives_the_same_results(monkeypatch):
+    monkeypatch.setattr(extraction, "CHUNK", 5)
+
+    def run():
+        data = embed(folder(VOICES), Bands(), cache=False, **AS_LOADED)
+        return data.describe(), roe.evaluate(population(), [roe.RoE(k=8)], n_keys=2).to_json()
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with Client(**options) as client, joblib.parallel_config("dask"):
+        on_cluster = run()
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 5
+    assert on_cluster == run()

@@ -1,0 +1,128 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import roe
+from roe.datasets import Embeddings, Trials, make_trials, read_trials
+from roe.errors import DataError
+
+from support import normal, population
+
+
+def read(content, folder):
+    (folder / "trials.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_trials(folder / "trials.txt")
+
+
+def rows(trials):
+    return list(
+        zip(trials.labels.tolist(), trials.enroll.tolist(), trials.probe.tolist(), strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 a/é.wav b\n0 a/é.wav 007\n",
+        "\ufeff1  a/é.wav\tb \r\n\r\n0 a/é.wav 007",
+        "1 a/é.wav b\r0 a/é.wav 007\r",
+        "# my trials\na/é.wav b target\n# x imp\na/é.wav 007 nontarget\n",
+        "a/é.wav\tb\tTGT\na/é.wav\t007\timp\n",
+        "1,a/é.wav,b\n0,a/é.wav,007\n",
+        "label,enroll,probe\n1,a/é.wav,b\n0,a/é.wav,007\n",
+        ',Test File,Enrolment,score,Target\n0,b,a/é.wav,"1,5",TRUE\n1,007,a/é.wav,,FALSE\n',
+        'sep=;\nTitle;;\n;;\n"probe";"enroll";"label";\nb; a/é.wav;1.0;\n;;\n007;a/é.wav;0.0;\n',
+        "left,right,label\na/é.wav,b,1\na/é.wav,007,0\n",
+        "modelid\tsegmentid\ttargettype\na/é.wav\tb\ttarget\na/é.wav\t007\tnontarget\n",
+    ],
+)
+def test_lists_as_people_save_them(text, tmp_path):
+    assert rows(read(text, tmp_path)) == [(True, "a/é.wav", "b"), (False, "a/é.wav", "007")]
+
+
+def test_ids_with_spaces_or_that_look_like_labels_or_comments(tmp_path):
+    assert rows(read('1 "my file" b\n', tmp_path)) == [(True, "my file", "b")]
+    assert rows(read("1 5 0\n0 3 7\n", tmp_path)) == [(True, "5", "0"), (False, "3", "7")]
+    assert rows(read("#1 b tgt\na b imp\n", tmp_path)) == [(True, "#1", "b"), (False, "a", "b")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("1 a b\n\n2 a c\n", "line 3: '2' is not"),
+        ("1 a b\n0 a\n", "line 2: expected 3 fields"),
+        ("1 a b\n0 a b c\n", "line 2: expected 3 fields"),
+        ("a b\n1 a b\n", "line 1"),
+        ("label,enroll,probe\n1,,b\n", "line 2: a recording's id is empty"),
+        ('label,enroll,probe\n1,"a,b\n', "line 2"),
+        ("1 a 0\n0 b 1\n", "could be the labels"),
+        ("who,with,what\n", "line 1: expected"),
+        ("label,enroll,probe\n", "no trials"),
+        ("", "no trials"),
+        ("1 a b\n".encode("utf-16"), "Save it as UTF-8"),
+        ("1 a b\n".encode("utf-16-le"), "Save it as UTF-8"),
+        ("1 a b\n0 é b\n".encode("cp1252"), "line 2: this is not UTF-8"),
+    ],
+)
+def test_a_bad_line_is_named(content, cause, tmp_path):
+    with pytest.raises(DataError, match=f"trials.txt.*{cause}"):
+        read(content, tmp_path)
+
+
+@given(
+    st.lists(st.sampled_from([*'10ab ,;\t"#\n\r', "label", "enroll", "probe", "tgt"]), max_size=30)
+)
+def test_any_text_gives_trials_or_a_roe_error(tmp_path_factory, pieces):
+    try:
+        trials = read("".join(pieces), tmp_path_factory.getbasetemp())
+    except DataError:
+        return
+    assert len(trials) == len(trials.enroll) == len(trials.probe) > 0
+
+
+def test_missing_recordings_are_listed_and_can_be_left_out():
+    trials, ids = (
+        Trials([1, 0, 0], ["a.wav", "x", "d\\e"], ["b", "a", "y"]),
+        np.array(["a", "b.flac", "d/e"]),
+    )
+    with pytest.raises(DataError, match="(?s)2 recordings .*\n  x\n  y$"):
+        trials.locate(ids, ids, "here")
+    members, pairs = trials.restricted_to(ids).locate(ids, ids, "here")
+    assert (members.tolist(), pairs.tolist()) == ([[0]], [[0, 1]])
+    assert len(trials.restricted_to(["a.flac", "a.mp3", "b"])) == 0  # which a is meant?
+
+
+def test_made_trials_are_every_pair_across_groups_once():
+    data = population(speakers=5, each=6)
+    made = {(label, *sorted(map(int, pair))) for label, *pair in rows(make_trials(data))}
+    pairs = itertools.combinations(range(30), 2)
+    assert made == {(i // 6 == j // 6, i, j) for i, j in pairs if i // 3 != j // 3}
+    assert len(make_trials(data)) == len(made)
+
+
+@pytest.mark.parametrize("n_enroll", [1, 3, 4])
+def test_sampled_trials_are_distinct_and_follow_the_seed(n_enroll):
+    data, options = population(), {"n_enroll": n_enroll, "max_mated": 90, "max_non_mated": 900}
+    trials = make_trials(data, **options)
+    enrolled, probe = trials.enroll.astype(int).reshape(990, -1), trials.probe.astype(int)[:, None]
+    assert (enrolled.shape[1], trials.labels.sum()) == (n_enroll, 90)
+    assert ((enrolled // 8 == probe // 8) == trials.labels[:, None]).all()
+    assert (enrolled // 4 != probe // 4).all()
+    assert len(np.unique(np.hstack([enrolled, probe]), axis=0)) == 990
+    digests = [make_trials(data, **options, seed=seed).digest() for seed in (0, 1)]
+    assert digests[0] == trials.digest() != digests[1]
+
+
+def test_one_group_for_each_speaker_is_used_with_a_warning():
+    with pytest.warns(UserWarning, match="flatters"):
+        trials = make_trials(Embeddings(normal(4, 3), None, list("aabb"), list("xxxx")))
+    assert trials.labels.sum() == 2
+
+
+@pytest.mark.parametrize("speakers", [None, list("aaaa"), list("abcd")])
+def test_trials_need_speakers_who_recur(speakers):
+    with pytest.raises(roe.RoeError, match="speaker"):
+        make_trials(Embeddings(normal(4, 3), speakers=speakers))

@@ -1,0 +1,23 @@
+import pytest
+import torch
+
+import roe
+
+from support.rawnet3_fixture.make_checkpoint import make_state
+
+
+@pytest.fixture(scope="session")
+def state():
+    return make_state()
+
+
+@pytest.fixture(scope="session")
+def checkpoint(state, tmp_path_factory):
+    path = tmp_path_factory.mktemp("rawnet3") / "model.pt"
+    torch.save({"model": state}, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def rawnet3(checkpoint):
+    return roe.RawNet3.from_pretrained(checkpoint)

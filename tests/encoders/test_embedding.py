@@ -1,0 +1,77 @@
+import pickle
+import sys
+import types
+
+import numpy as np
+import pytest
+import torch
+
+import roe
+
+from support import cosine
+
+
+@pytest.fixture(params=["ge2e", "rawnet3"])
+def encoder(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_an_embedding_does_not_depend_on_its_batch(encoder, speech):
+    short, long = speech[8000:17_000], speech[:40_000]
+    batch = encoder.embed([short, long, torch.tensor(short, requires_grad=True)])
+    assert (batch.shape, batch.dtype) == ((3, encoder.dim), np.float32)
+    np.testing.assert_array_equal(batch[[0, 2]], [encoder.embed(short)] * 2)
+    assert encoder.embed([]).shape == (0, encoder.dim)
+
+
+def test_autocast_and_pickling_change_nothing(encoder, speech):
+    with torch.autocast("cpu"):
+        embedding = pickle.loads(pickle.dumps(encoder)).embed(speech[:9000])
+    np.testing.assert_array_equal(embedding, encoder.embed(speech[:9000]))
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        (lambda w: w[9000:9540], "too short"),
+        (lambda w: np.stack([w, w], axis=1), "channels"),
+        (lambda w: 0 * w, "silent"),
+        (lambda w: w * np.nan, "not finite"),
+        (lambda w: (w, 8000), "16 kHz only"),
+        (lambda w: "alice.wav", "not a file"),
+    ],
+)
+def test_what_cannot_be_embedded(encoder, speech, given, cause):
+    with pytest.raises(roe.RoeError, match=cause):
+        encoder.embed(given(speech))
+
+
+def test_ge2e_in_shared_batches_as_on_a_gpu(ge2e, speech):
+    batching, waves = roe.GE2E.from_pretrained(), [speech, speech[:9000], speech[::-1]]
+    batching.batch_samples = 120_000
+    np.testing.assert_allclose(batching.embed(waves), ge2e.embed(waves), atol=1e-5)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_gpu_agrees_with_the_cpu(encoder, checkpoint, speech):
+    path = checkpoint if isinstance(encoder, roe.RawNet3) else None
+    gpu, waves = type(encoder).from_pretrained(path, device="cuda"), [speech, speech[:9000]]
+    assert cosine(gpu.embed(waves), encoder.embed(waves)).min() > 0.999
+    assert cosine(gpu.embed(waves)[1], gpu.embed(waves[1])) > 0.99999
+
+
+def test_an_unusable_device_is_named():
+    with pytest.raises(roe.RoeError, match="device='gpu'"):
+        roe.GE2E.from_pretrained(device="gpu")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_ge2e_agrees_with_resemblyzer(ge2e, speech, monkeypatch):
+    monkeypatch.setitem(sys.modules, "webrtcvad", types.ModuleType("webrtcvad"))
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # ge2e has checked this file's hash
+    from resemblyzer import VoiceEncoder
+
+    reference = VoiceEncoder("cpu", verbose=False)
+    for length in (8000, 25_440, 25_600, 31_519, 31_520, 37_920, 43_840, 56_000):
+        wave = roe.audio.level(speech[:length])
+        assert cosine(ge2e.embed(wave), reference.embed_utterance(wave)) > 0.99999

@@ -1,0 +1,68 @@
+import csv
+import io
+import json
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy.special import ndtr
+
+import roe
+from roe.evaluation import compare
+
+from support import population
+
+NAME = '=cmd|"<b>" & \\input{x}_$1$ 5%;@a\n[x](y)'
+
+
+@pytest.fixture(scope="module")
+def result():
+    schemes = {NAME: roe.RoE(k=8), "_two": roe.DenseRoE()}
+    return roe.evaluate(population(spread=1.5), schemes, n_keys=2, seed=3)
+
+
+def test_json_holds_what_it_takes_to_repeat(result, tmp_path):
+    result.to_json(tmp_path / "result.json")
+    content = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
+    settings = content["settings"]
+    schemes = {n: getattr(roe, s.pop("class"))(**s) for n, s in settings["schemes"].items()}
+    options = {name: settings[name] for name in ("scenarios", "n_keys", "fmr", "seed")}
+    again = roe.evaluate(population(spread=1.5), schemes, **options)
+    assert again.to_json() == result.to_json()
+    assert content["tables"][0]["rows"][1]["EER %"] == 100 * result[NAME].eer
+    for text in (result.to_markdown(), result.to_latex(), result.to_csv()):
+        assert settings["trials"]["sha256"] in text
+
+
+def test_names_stay_text_in_csv(result):
+    rows = list(csv.DictReader(io.StringIO(result.to_csv())))
+    assert rows[1]["Scheme"] == "'=cmd|\"<b>\" & \\input{x}_$1$ 5%;'@a [x](y)"
+    assert float(rows[1]["TMR %"]) == 100 * result[NAME].tmr
+
+
+def test_names_stay_text_in_markup(result):
+    assert "&lt;b&gt;" in result._repr_html_()
+    assert "<b>" not in result._repr_html_()
+    latex = r'=cmd\textbar{}"\textless{}b\textgreater{}" \& \textbackslash{}input\{x\}\_\$1\$ 5\%'
+    assert latex in result.to_latex()
+    assert result.to_latex().isascii()
+    assert r'=cmd\|"\<b\>" \& \\input{x}\_\$1\$ 5%;@a \[x\](y)' in result.to_markdown()
+    assert f"{100 * result[NAME].eer:.2f}" in str(result).splitlines()[4]
+
+
+def test_plots_show_the_results_figures(result):
+    det, size, scores = result.plot_det(), result.plot_size(), result.plot_scores()
+    fmr, fnmr = ndtr(det.lines[0].get_xydata().T)
+    assert fmr[np.argmin(abs(fmr - fnmr))] == pytest.approx(result.baseline.eer, abs=0.003)
+    assert size.lines[2].get_xydata().tolist() == [[339, 100 * result["_two"].eer]]
+    assert len(det.get_legend().texts) == sum(ax.get_visible() for ax in scores.axes) == 3
+    for figure in (det.figure, size.figure, scores):
+        figure.savefig(io.BytesIO())
+    plt.close("all")
+
+
+def test_two_encoders_side_by_side(result):
+    other = roe.evaluate(population(dim=16), [])
+    both = compare({"A": result, "B": other})
+    assert both["B: Unprotected cosine"].eer == other.baseline.eer
+    assert len(both.tables[0].rows) == 4

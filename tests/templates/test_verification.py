@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import torch
+
+import roe
+from roe.errors import AuthenticationError
+
+from support import KEY, each_scheme, normal
+
+CONTEXT = ("alice", "encoder", "1")
+X = normal(256)
+
+
+def verify(template, y=X, key=KEY, context=CONTEXT, threshold=0.5):
+    return roe.verify(template, y, key, threshold=threshold, context=context)
+
+
+@each_scheme
+def test_the_owner_scores_above_a_stranger(scheme):
+    template = roe.enroll(X, KEY, scheme=scheme, context=CONTEXT)
+    derived, y = template.derived_key(KEY, CONTEXT), X + 0.3 * normal(256, seed=1)
+    np.testing.assert_array_equal(template.codes, scheme.hash(X, derived))
+    score = verify(template, y).score
+    assert score == scheme.score(template.codes, y, derived)
+    assert score > verify(template, normal(256, seed=2)).score + 0.2
+    assert verify(template.to_bytes(), torch.tensor(y)[None], threshold=score)
+    assert not verify(template, y, threshold=np.nextafter(score, 2))
+
+
+def test_several_embeddings_count_equally():
+    x = normal(3, 256) * [[1], [10], [1000]]
+    template = roe.enroll(x, KEY, context=CONTEXT)
+    mean = (x / np.linalg.norm(x, axis=1, keepdims=True)).mean(axis=0)
+    assert verify(template, mean).score > 0.99
+
+
+def test_no_two_templates_share_parameters_and_none_holds_its_context():
+    first, second = (roe.enroll(X, KEY, context=CONTEXT) for _ in range(2))
+    assert abs(roe.rank_match(first.codes, second.codes, 256)) < 0.4
+    assert b"alice" not in first.to_bytes()
+    assert len(first.to_bytes()) <= 340
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"key": KEY.derive("other")},
+        {"context": ("bob", "encoder", "1")},
+        {"context": ("alice", "encoder", "2")},
+        {"context": ("alice", "encoder1")},
+        {"context": ("alice", "encoder", "1", "")},
+    ],
+)
+def test_a_wrong_key_or_context_is_an_error_and_not_a_low_score(change):
+    with pytest.raises(AuthenticationError):
+        verify(roe.enroll(X, KEY, context=CONTEXT), **change)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"y": normal(192)}, "192 dimensions"),
+        ({"y": normal(2, 256)}, "one embedding"),
+        ({"y": np.zeros(256)}, "all zeros"),
+        ({"threshold": float("nan")}, "threshold"),
+        ({"threshold": None}, "threshold"),
+        ({"context": ""}, "not empty"),
+        ({"context": ("alice", 1)}, "tuple of strings"),
+    ],
+)
+def test_bad_probes_and_arguments(change, cause):
+    with pytest.raises(roe.RoeError, match=cause):
+        verify(roe.enroll(X, KEY, context=CONTEXT), **change)
+
+
+@pytest.mark.parametrize("x", [[X, -X], [X, 0 * X], normal(0, 256), normal(2, 2, 256)])
+def test_enrolments_with_no_direction_are_refused(x):
+    with pytest.raises(roe.errors.EmbeddingError):
+        roe.enroll(x, KEY, context=CONTEXT)

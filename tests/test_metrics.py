@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
+from sklearn.metrics import roc_curve
+
+import roe
+from roe import metrics
+
+from support import linux_only, normal, python
+
+tied = st.lists(st.integers(0, 8) | st.floats(-3, 9, width=32), min_size=1, max_size=60)
+
+
+def roc(mated, non_mated):
+    labels = [1] * len(mated) + [0] * len(non_mated)
+    return roc_curve(labels, [*mated, *non_mated], drop_intermediate=False)[:2]
+
+
+@given(tied, tied, st.sampled_from([0, 0.01, 0.1, 0.29, 0.5]))
+def test_figures_agree_with_scikit_learn(mated, non_mated, rate):
+    fmr, tmr = roc(mated, non_mated)
+    assert metrics.eer(mated, non_mated) == pytest.approx(np.interp(1, fmr + tmr, fmr))
+    assert metrics.eer(mated[::-1], sorted(non_mated)) == metrics.eer(mated, non_mated)
+    assert metrics.tmr_at_fmr(mated, non_mated, rate) == pytest.approx(tmr[fmr <= rate].max())
+    costs = (2 * 0.1 * (1 - tmr) + 3 * 0.9 * fmr) / 0.2
+    found = metrics.min_dcf(mated, non_mated, p_target=0.1, c_miss=2, c_fa=3)
+    assert found == pytest.approx(costs.min())
+
+
+@given(tied, st.floats(0, 0.99), st.sampled_from([np.float16, np.float32, np.float64]))
+def test_the_threshold_is_the_lowest_that_holds_the_fmr(scores, fmr, dtype):
+    scores = np.array(scores, dtype)
+    threshold = metrics.threshold_at_fmr(scores, fmr)
+    assert np.mean(scores >= threshold) <= fmr < np.mean(scores >= scores[scores < threshold].max())
+
+
+def test_known_values():
+    assert metrics.eer([1, 1], [1, 1, 1]) == 0.5
+    assert (metrics.eer([2], [1]), metrics.eer([1], [2])) == (0, 1)
+    assert metrics.d_prime([1, 3], [-1, 1]) == 2
+    assert (metrics.d_prime([1], [0]), metrics.d_prime([1], [1])) == (np.inf, 0)
+    assert metrics.eer(2 + normal(10**5), normal(10**5, seed=1)) == pytest.approx(
+        norm.cdf(-1), 0.02
+    )
+
+
+@pytest.mark.parametrize("bad", [[], [np.nan, 1], [np.inf], ["a"], None])
+def test_empty_or_non_finite_scores_are_errors(bad):
+    for metric in (metrics.eer, metrics.tmr_at_fmr, metrics.min_dcf, metrics.d_prime):
+        for arguments in ((bad, [1.0]), ([1.0], bad)):
+            with pytest.raises(roe.RoeError):
+                metric(*arguments)
+
+
+def test_a_percentage_is_not_taken_for_a_rate():
+    with pytest.raises(roe.RoeError, match="between 0 and 1"):
+        metrics.threshold_at_fmr([1, 2], fmr=1)
+
+
+def test_intervals_cover_the_truth_when_speakers_differ():
+    """Each speaker's mated scores share an offset, which resampling trials would overlook."""
+    truth, covered = norm.cdf(-3 / (1 + np.sqrt(2))), []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        own, pairs = np.repeat(np.arange(50), 60), rng.integers(50, size=(4000, 2))
+        mated = 3 + rng.normal(size=50)[own] + rng.normal(size=3000)
+        non_mated = rng.normal(size=4000)
+        found = metrics.confidence_intervals(mated, non_mated, own, pairs, fmr=0.01)
+        covered.append(found.eer[0] < truth < found.eer[1])
+        assert found.tmr[0] < metrics.tmr_at_fmr(mated, non_mated, 0.01) < found.tmr[1]
+        assert found.min_dcf[0] < metrics.min_dcf(mated, non_mated) < found.min_dcf[1]
+        assert found.eer[1] - found.eer[0] < 0.12
+    assert np.mean(covered) >= 0.85
+
+
+@linux_only
+def test_ten_million_scores_take_under_a_gigabyte():
+    code = """
+import numpy as np, roe
+a, b = np.random.default_rng(0).standard_normal((2, 5_000_000))
+print(roe.metrics.eer(a + 2, b), roe.metrics.tmr_at_fmr(a, b), roe.metrics.min_dcf(a, b))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    eer, _, _, kilobytes = map(float, python("-c", code).split())
+    assert eer == pytest.approx(norm.cdf(-1), 0.01)
+    assert kilobytes < 1e6

@@ -1,0 +1,77 @@
+"""Real speech and reference figures, from material that is not part of the project."""
+
+import numpy as np
+import pytest
+
+import roe
+
+from support import KEY, SHARED, cosine, needs_shared, shared_embeddings
+
+pytestmark = needs_shared
+FORMS = SHARED / "audio-forms"
+CAUSES = {
+    "empty": "0 bytes",
+    "hiss": "hiss",
+    "html": "HTML",
+    "playlist": "playlist",
+    "silence": "silent",
+    "tone": "tone",
+    "too-short": "too short",
+}
+
+
+def test_real_speech_from_recording_to_decision(ge2e):
+    data = roe.datasets.embed(roe.datasets.librispeech(SHARED / "speech"), ge2e, progress=False)
+    assert cosine(data.embeddings, roe.datasets.builtin().embeddings).min() > 0.999
+    x = dict(zip(data.ids, data.embeddings, strict=True))
+    templates = {name: roe.enroll(x[name], KEY, context=name) for name in x}
+    trials = roe.datasets.make_trials(data, max_non_mated=20_000)
+    pairs = zip(trials.enroll, trials.probe, strict=True)
+    scores = np.array(
+        [roe.verify(templates[a], x[b], KEY, threshold=0, context=a).score for a, b in pairs]
+    )
+    assert roe.metrics.eer(scores[trials.labels], scores[~trials.labels]) < 0.08
+
+
+def test_every_good_form_verifies(ge2e):
+    data = roe.datasets.builtin()
+    threshold = roe.calibrate(data.embeddings, data.speakers).threshold
+    reference = ge2e.embed(roe.preprocess(FORMS / "reference.flac"))
+    template = roe.templates.verification.enroll_with_salt(
+        reference, KEY, roe.DenseRoE(), "a", bytes(16)
+    )
+    good = [path for path in FORMS.iterdir() if not path.name.startswith("bad-")]
+    assert len(good) >= 18
+    for path in good:
+        y = ge2e.embed(roe.preprocess(path))
+        assert roe.verify(template, y, KEY, threshold=threshold, context="a"), path.name
+
+
+@pytest.mark.parametrize("name", CAUSES)
+def test_every_bad_form_has_its_own_cause(name):
+    with pytest.raises(roe.RoeError, match=f"bad-{name}.wav: .*{CAUSES[name]}"):
+        roe.preprocess(FORMS / f"bad-{name}.wav")
+
+
+@pytest.mark.parametrize("encoder", ["campp", "ge2e"])
+def test_dense_roe_costs_next_to_no_accuracy(encoder):
+    limits = {roe.DenseRoE(k=256): 1.03, roe.DenseRoE(k=16): 1.07, roe.DenseRoE(k=4): 1.18}
+    result = roe.evaluate(shared_embeddings(encoder), list(limits))
+    assert result.baseline.mated.size == 11_826
+    for scheme, limit in limits.items():
+        assert result[scheme].eer <= limit * result.baseline.eer
+
+
+def test_one_roe_template_and_its_key_give_the_embedding_back():
+    x = shared_embeddings("campp").embeddings[::100]
+    estimates = roe.privacy.invert(roe.RoE(), roe.roe_hash(x, KEY), KEY, dim=192)
+    assert np.median(abs(cosine(estimates, x))) >= 0.97
+
+
+def test_the_real_voxceleb_list():
+    trials = roe.datasets.read_trials(SHARED / "voxceleb" / "veri_test2.txt")
+    assert (len(trials), len(trials.ids), trials.probe[0]) == (
+        37_611,
+        4708,
+        "id10270/8jEAjG6SegY/00008.wav",
+    )
