@@ -31,6 +31,7 @@ def rows(trials):
         "1 a/é.wav b\r0 a/é.wav 007\r",
         "# my trials\na/é.wav b target\n# x imp\na/é.wav 007 nontarget\n",
         "a/é.wav\tb\tTGT\na/é.wav\t007\timp\n",
+        "#list\n1.000e+00 a/é.wav b\n#1 left out\n0E+00 a/é.wav 007\n",
         "1,a/é.wav,b\n0,a/é.wav,007\n",
         "label,enroll,probe\n1,a/é.wav,b\n0,a/é.wav,007\n",
         ',Test File,Enrolment,score,Target\n0,b,a/é.wav,"1,5",TRUE\n1,007,a/é.wav,,FALSE\n',
@@ -53,6 +54,7 @@ def test_ids_with_spaces_or_that_look_like_labels_or_comments(tmp_path):
     ("content", "cause"),
     [
         ("1 a b\n\n2 a c\n", "line 3: '2' is not"),
+        ("label,enroll,probe\n#N/A,a,b\n1,a,b\n", "line 2: '#N/A' is not"),
         ("1 a b\n0 a\n", "line 2: expected 3 fields"),
         ("1 a b\n0 a b c\n", "line 2: expected 3 fields"),
         ("a b\n1 a b\n", "line 1"),

@@ -13,11 +13,10 @@ from roe.datasets.trials import Trials
 from roe.errors import DataError
 from roe.errors.checks import PathLike, as_path
 
-LABELS = {
-    **dict.fromkeys("1 1.0 1,0 1.00 target tgt true yes mated genuine same".split(), True),
-    **dict.fromkeys("0 0.0 0,0 0.00 nontarget non-target non_target imp false no".split(), False),
-    **dict.fromkeys("non-mated non_mated nonmated impostor imposter different".split(), False),
-}
+MATED = re.compile(r"1([.,]0*)?(e[+-]?0+)?|target|tgt|true|yes|mated|genuine|same", re.IGNORECASE)
+NON_MATED = re.compile(
+    r"0([.,]0*)?(e[+-]?0+)?|non[-_]?(target|mated)|imp(ost[eo]r)?|false|no|different", re.IGNORECASE
+)
 COLUMNS = {
     "label": r"(is)?(label|target|targettype|mated|same|samespeaker|key|class|groundtruth)",
     "enroll": r"(enroll?(ment)?|model|ref(erence)?)(id|file|path|wav|utt)?|(utt|file|path|wav)[1a]",
@@ -62,7 +61,7 @@ def read_trials(path: PathLike) -> Trials:
         try:
             label, *names = _trial(line, layout)
         except DataError as error:
-            if _is_comment(line):  # only now, as an id may start with #
+            if _is_remark(line, layout):
                 continue
             raise DataError(f"{path}, line {number}: {error} It reads {line[:200]!r}.") from None
         labels.append(label)
@@ -79,7 +78,7 @@ def _find_layout(path: Path, lines: list[tuple[int, str]]) -> tuple[_Layout, lis
         for delimiter in DELIMITERS:
             if layout := _header(_fields(line.removeprefix("#"), delimiter), delimiter):
                 return layout, lines[position + 1 :]
-        if not _is_comment(line) and (layouts := _layouts_of(line)):
+        if not line.startswith("#") and (layouts := _layouts_of(line)):
             return _settle(path, layouts, lines), lines
     if not lines:
         raise DataError(f"{path} holds no trials.")
@@ -139,13 +138,14 @@ def _trial(line: str, layout: _Layout) -> tuple[bool, str, str]:
     if not max(layout.label, layout.enroll, layout.probe) < len(fields) <= layout.width:
         raise DataError(f"expected {layout.width} fields, and found {len(fields)}.")
     label, names = fields[layout.label], (fields[layout.enroll], fields[layout.probe])
-    if label.lower() not in LABELS:
+    mated = bool(MATED.fullmatch(label))
+    if not mated and not NON_MATED.fullmatch(label):
         raise DataError(
             f"{reprlib.repr(label)} is not 1/0, target/nontarget, tgt/imp or true/false."
         )
     if not all(0 < len(name) <= MAX_ID for name in names):
         raise DataError(f"a recording's id is empty, or longer than {MAX_ID} characters.")
-    return LABELS[label.lower()], *names
+    return mated, *names
 
 
 def _fields(line: str, delimiter: str) -> list[str]:
@@ -164,5 +164,7 @@ def _fields(line: str, delimiter: str) -> list[str]:
     return fields
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "sep="))
+def _is_remark(line: str, layout: _Layout) -> bool:
+    """Tell a comment from a bad trial that starts with #, as an id or a spreadsheet's #N/A may."""
+    looks_like_a_row = len(_fields(line, layout.delimiter)) >= 3
+    return line.lstrip().startswith("#") and (not looks_like_a_row or _fits(line[1:], layout))
