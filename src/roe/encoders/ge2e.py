@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from roe.audio.threads import one_thread
 from roe.audio.waves import SAMPLE_RATE
 from roe.encoders.base import TorchEncoder
 from roe.encoders.checkpoints import read_pinned
@@ -101,10 +102,11 @@ class GE2E(TorchEncoder):
         return [padded[start : start + WINDOW - HOP + FFT] for start in starts]
 
     def _forward(self, pieces: list[torch.Tensor]) -> torch.Tensor:
-        frames = torch.stack(pieces).unfold(1, FFT, HOP) * self._hann
-        power = torch.view_as_real(torch.fft.rfft(frames)).square().sum(-1)
-        outputs, _ = self._network["lstm"](power @ self._mel)
-        return functional.normalize(self._network["linear"](outputs[:, -1]).relu())
+        with one_thread():
+            frames = torch.stack(pieces).unfold(1, FFT, HOP) * self._hann
+            power = torch.view_as_real(torch.fft.rfft(frames)).square().sum(-1)
+            outputs, _ = self._network["lstm"](power @ self._mel)
+            return functional.normalize(self._network["linear"](outputs[:, -1]).relu())
 
     def _combine(self, embeddings: Array) -> Array:
         mean = super()._combine(embeddings)

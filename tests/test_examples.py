@@ -1,0 +1,51 @@
+"""The examples, run as a user runs them."""
+
+import json
+import re
+
+import nbclient
+import nbformat
+import pytest
+
+from support import ROOT, VOICES, population, python
+
+EXAMPLES = ROOT / "examples"
+
+
+def test_the_demo_accepts_owners_rejects_others_and_revokes(tmp_path):
+    output = python(EXAMPLES / "enroll_verify.py", cwd=tmp_path)
+    assert output.count("339 bytes; owner accepted 3/3, others rejected 8/8") == 3
+    assert "The new template accepts.\nThe old template fails" in output
+
+
+def test_paper_tables_put_the_papers_figures_beside_ours():
+    report = json.loads(python(EXAMPLES / "paper_tables.py", "--keys", 1, "--format", "json"))
+    first, second, third, dense = (table["rows"] for table in report["tables"])
+    assert (len(first), len(second), len(third), len(dense)) == (12, 12, 6, 4)
+    soft, hard = (row for row in third if row["Method"] == "RoE")
+    assert (soft["Paper EER, Vox1"], soft["Paper TMR, TIMIT"]) == (0.92, 98.81)
+    assert dense[0]["EER %"] < soft["EER here"] < hard["EER here"]
+
+
+def test_the_audit_example_writes_its_report(tmp_path):
+    population(dim=16).save(tmp_path / "x.npz")
+    options = "--embeddings", tmp_path / "x.npz", "--schemes", "BioHash", "--out", tmp_path
+    assert re.search(r"Summary.*BioHash", python(EXAMPLES / "privacy_audit.py", *options), re.S)
+    assert json.loads((tmp_path / "BioHash.json").read_text())["settings"]["max_leaked"] == 128
+    assert (tmp_path / "BioHash.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_noise_example_has_a_column_for_each_condition():
+    output = python(EXAMPLES / "noise_and_channel.py", VOICES)
+    assert re.search(r"Clean +SNR 30 dB .* SNR 5 dB +Reverberation +Telephone", output)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_tour_runs_and_draws_its_plots(monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=str(EXAMPLES), timeout=300)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    printed = "".join(output.get("text", "") for output in outputs)
+    assert re.findall(r"accepted=(\w+)", printed) == ["True", "False"]
