@@ -19,7 +19,9 @@ EXAMPLES = [test for m in MODULES for test in doctest.DocTestFinder().find(m) if
 
 
 def runnable_blocks(page):
-    blocks = re.findall(r"(<!-- not run.*?-->\n)?```python\n(.*?)```", page.read_text("utf-8"), re.S)
+    blocks = re.findall(
+        r"(<!-- not run.*?-->\n)?```python\n(.*?)```", page.read_text("utf-8"), re.S
+    )
     return [code for excuse, code in blocks if not excuse]
 
 

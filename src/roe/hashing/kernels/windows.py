@@ -74,24 +74,15 @@ def _count_lower(
 
 @kernel
 def _find_maxima(tile: Array, offsets: Array, factors: Factors, codes: Array) -> None:
-    """Scan two windows at a time, so that neither waits for its own last comparison."""
-    zero, one = splat(codes, 0), splat(codes, 1)
-    for a in range(0, len(codes), 2):
-        b = min(a + 1, len(codes) - 1)
-        best_a, best_b = _value(tile, offsets, factors, a, 0), _value(tile, offsets, factors, b, 0)
-        winner_a = winner_b = here = zero
+    zero = splat(codes, 0)
+    for window in range(len(codes)):
+        best, winner = _value(tile, offsets, factors, window, 0), zero
         for place in range(1, offsets.shape[1]):
-            here = here + one
-            value_a, value_b = (
-                _value(tile, offsets, factors, a, place),
-                _value(tile, offsets, factors, b, place),
-            )
-            winner_a = where_less(best_a, value_a, here, winner_a)
-            winner_b = where_less(best_b, value_b, here, winner_b)
-            best_a = where_less(best_a, value_a, value_a, best_a)
-            best_b = where_less(best_b, value_b, value_b, best_b)
-        store(codes, a * LANES, winner_a)
-        store(codes, b * LANES, winner_b)
+            value = _value(tile, offsets, factors, window, place)
+            won = where_less(best, value, splat(codes, place), zero)
+            winner = where_less(winner, won, won, winner)
+            best = where_less(best, value, value, best)
+        store(codes, window * LANES, winner)
 
 
 @kernel
@@ -123,8 +114,8 @@ def walk_down(x: Array, places: Array, absent: Array, out: Array) -> None:
             keys[top & 0xFFFF] = gone
             top = _largest(keys)
             if top >> 16 != value:
-                for i in range(m):
-                    won[i] = tied[i] if won[i] == none else won[i]
+                for i in range(m):  # as arithmetic: before AVX-512, a branch on bytes stays scalar
+                    won[i] -= (won[i] == none) * (none - tied[i])
                 undecided = _largest(won) == none
         row_out = out[row]
         for i in range(m):
