@@ -83,3 +83,10 @@ def test_kaldi_files_run_nothing(tmp_path):
         with pytest.raises(DataError, match=cause):
             read_kaldi(tmp_path / name)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["x.ark", "x.scp"])
+def test_an_empty_kaldi_file_is_called_empty(name, tmp_path):
+    (tmp_path / name).write_text("\n")
+    with pytest.raises(DataError, match=f"{name} is empty"):
+        read_kaldi(tmp_path / name)

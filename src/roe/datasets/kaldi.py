@@ -37,8 +37,10 @@ def read_kaldi(path: PathLike, utt2spk: PathLike | None = None) -> Embeddings:
         entries = list((_read_scp if path.suffix.lower() == ".scp" else _read_ark)(path, parsers))
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    if not entries:
+        raise DataError(f"{path} is empty: it holds no embeddings.")
     ids, sizes = [name for name, _ in entries], sorted({len(vector) for _, vector in entries})
-    if len(sizes) != 1:
+    if len(sizes) > 1:
         raise DataError(f"{path} must hold vectors of one length, but has the lengths {sizes}.")
     speakers = None if utt2spk is None else _speakers(as_path(utt2spk), ids)
     try:
