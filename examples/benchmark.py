@@ -4,7 +4,7 @@
 
 Run it in a clone: RawNet3's plain form and its synthetic weights come from the tests. Work and
 baseline run in turn in this process, and each ratio is that of their best times. The whole takes
-about five minutes and 6 GB.
+about five minutes and 6 GB. The bfloat16 target is for a processor that has that type.
 """
 
 import ctypes

@@ -73,7 +73,8 @@ class RawNet3(TorchEncoder):
         device : str or torch.device
             Where to run.
         precision : {"float32", "bfloat16", "float64"}
-            "bfloat16" applies to the trunk alone, and is faster where the processor has it.
+            "bfloat16" applies to the trunk alone. It is faster where the processor has that type,
+            and far slower where it does not.
         stride : int
             The trainer's sinc_stride, which a checkpoint does not record.
         """
