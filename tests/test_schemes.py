@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import torch
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -83,3 +84,35 @@ def test_the_transformer_clones_and_follows_a_reduction(reduction):
     pipeline = clone(make_pipeline(reduction, roe.HashTransformer(scheme, KEY)))
     codes = pipeline.fit(data.embeddings, data.speakers).transform(data.embeddings)
     np.testing.assert_array_equal(codes, scheme.hash(pipeline[0].transform(data.embeddings), KEY))
+
+
+class Shifted(roe.DenseRoE):
+    def hash_with(self, x, parameters):
+        return super().hash_with(x + 1, parameters)
+
+
+class Equal(roe.DenseRoE):
+    def match(self, a, b):
+        return np.mean(a == b, axis=-1)
+
+
+@pytest.mark.parametrize("scheme", [Shifted(), Equal()], ids=repr)
+def test_a_subclass_of_dense_roe_scores_with_its_own_methods(scheme):
+    x = normal(3, 40)
+    codes = scheme.hash(x, KEY)
+    np.testing.assert_allclose(scheme.score(codes, x, KEY), 1)
+    np.testing.assert_allclose(scheme.score_all(codes, x, KEY), scheme.match(codes[:, None], codes))
+
+
+def test_an_own_hash_gets_a_float32_copy_and_may_return_a_tensor():
+    class Careless(roe.Scheme):
+        def hash_with(self, x, _):
+            assert x.dtype == np.float32
+            x *= -1
+            return torch.from_numpy(x > 0)
+
+    for x in (normal(4, 9), normal(4, 9).astype(np.float16)):
+        expected = x < 0
+        codes = Careless().hash(x, KEY)
+        assert isinstance(codes, np.ndarray)
+        assert codes.tolist() == expected.tolist() == (x < 0).tolist()

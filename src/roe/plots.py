@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe.errors.checks import import_extra
+from roe.errors import ParameterError
+from roe.errors.checks import by_name, import_extra
 from roe.metrics.rates import as_scores, error_rates
 
 __all__ = ["det", "distributions", "lines", "linkability"]
@@ -32,7 +33,7 @@ def det(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], *, ax: Any = None) ->
     from scipy.special import ndtri
 
     ax, lowest = _axes(ax), np.full(2, 0.01)
-    for i, (name, (mated, non_mated)) in enumerate(curves.items()):
+    for i, (name, (mated, non_mated)) in enumerate(by_name(curves, "curves").items()):
         rates = np.stack(error_rates(mated, non_mated)[1:])
         lowest = np.minimum(lowest, np.where(rates > 0, rates, 1).min(axis=1))
         ax.plot(*ndtri(np.clip(rates, 1e-9, 1 - 1e-9)), label=_text(name), **_style(i))
@@ -59,7 +60,8 @@ def distributions(scores: Mapping[str, ArrayLike], *, title: str = "", ax: Any =
     -------
     matplotlib Axes
     """
-    ax, sets = _axes(ax), {name: as_scores(values, name) for name, values in scores.items()}
+    sets = {name: as_scores(values, name) for name, values in by_name(scores, "scores").items()}
+    ax = _axes(ax)
     distinct = np.unique(np.concatenate(list(sets.values())).round(12))
     span = np.ptp(distinct) or 1.0
     step = np.diff(distinct).min(initial=span)
@@ -98,7 +100,7 @@ def lines(
     matplotlib Axes
     """
     outside, ax = ax is None, _axes(ax)
-    for i, (name, (x, y)) in enumerate(series.items()):
+    for i, (name, (x, y)) in enumerate(by_name(series, "series").items()):
         size = 7 if np.size(x) == 1 else 4
         ax.plot(x, y, marker="os^Dv<>"[i % 7], markersize=size, label=_text(name), **_style(i))
     if log_x:
@@ -152,6 +154,10 @@ def _pyplot() -> Any:
 
 
 def _axes(ax: Any) -> Any:
+    if ax is not None and not hasattr(ax, "stairs"):
+        raise ParameterError(
+            "ax must be one matplotlib Axes. To save a plot: ax.figure.savefig(path)."
+        )
     return _pyplot().subplots(figsize=(8, 4.5), layout="constrained")[1] if ax is None else ax
 
 

@@ -34,7 +34,8 @@ def test_more_templates_give_more(scheme):
     x, keys = normal(2, 96), [KEY.derive(str(i)) for i in range(12)]
     codes = np.stack([scheme.hash(x, key) for key in keys])
     one, many = invert(scheme, codes[0], keys[0], 96), invert(scheme, codes, keys, 96)
-    assert cosine(many, x).min() > cosine(one, x).max() + 0.05 > 0.5
+    assert cosine(one, x).min() > 0.45
+    assert (cosine(many, x) - cosine(one, x)).min() > 0.05
 
 
 def test_estimates_from_tied_embeddings_pass_under_a_new_key():

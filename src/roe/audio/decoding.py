@@ -32,6 +32,8 @@ class _Window:
         self._file, self._start = file, file.tell()
         file.seek(0, io.SEEK_END)
         self.size = self.tell()
+        if self._start and self.size <= 0:
+            raise AudioError("The file has been read or written to its end. Call seek(0) first.")
 
     def read(self, count: int) -> bytes:
         return self._file.read(count)

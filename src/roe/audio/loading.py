@@ -49,7 +49,10 @@ def load_audio(
     with naming(source):
         if is_file:
             if sample_rate is not None:
-                raise AudioError("A file states its own sample rate. Leave sample_rate out.")
+                raise AudioError(
+                    "A file states its own sample rate. Leave sample_rate out or, for raw PCM "
+                    "bytes, pass np.frombuffer(data, np.int16)."
+                )
             with _opened(source) as file:
                 blocks = list(decode(file, max_seconds))
         else:
@@ -72,6 +75,8 @@ def naming(source: object) -> Iterator[None]:
 
 
 def _from_samples(samples: Any, sample_rate: float | None, max_seconds: float) -> list[Array]:
+    if isinstance(samples, list | tuple) and samples and isinstance(samples[0], str | os.PathLike):
+        raise AudioError("This takes one recording, not a list of files. Call it for each.")
     if sample_rate is None:
         raise AudioError(
             "Samples need their sample rate, which is never guessed: "

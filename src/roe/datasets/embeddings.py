@@ -123,10 +123,12 @@ def load_embeddings(path: PathLike) -> Embeddings:
             wanted = {"embeddings", "ids", "speakers", "groups", "roe"}.intersection(names)
             arrays = {name: file[name] for name in wanted}
         about = json.loads(str(arrays.pop("roe", json.dumps({"format": FORMAT}))))
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # a damaged archive can raise nearly anything
         raise DataError(
-            f"Cannot read {path} as a whole .npz file of plain arrays: {error}. Save labels with "
-            "dtype=str, and read Kaldi files with read_kaldi."
+            f"Cannot read {path} as a whole .npz file of plain arrays: {error}. Its labels need "
+            "dtype=str. For a .npy file use Embeddings(np.load(path)), and for Kaldi's read_kaldi."
         ) from error
     if "embeddings" not in arrays:
         raise DataError(f"{path} has no array named 'embeddings'. It has:{some(names)}")

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import isclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from roe.datasets.corpora import Corpus
 from roe.datasets.embeddings import Embeddings
 from roe.encoders import Encoder
 from roe.errors import AudioError, DataError, EmbeddingError, ParameterError
-from roe.errors.checks import Array, PathLike, as_array, some
+from roe.errors.checks import Array, PathLike, as_array, jobs, some
 from roe.hashing.embeddings import checked_embeddings
 
 STEPS = ("remove_offset", "level", "keep_speech")
@@ -60,16 +61,16 @@ def embed(
     from joblib import Parallel, delayed
     from tqdm.auto import tqdm
 
-    if not isinstance(corpus, Corpus) or not isinstance(encoder, Encoder):
+    if not (isinstance(corpus, Corpus) and isinstance(encoder, Encoder)) or isclass(encoder):
         raise ParameterError(
             "embed takes a Corpus, as from roe.datasets.folder(root), and an encoder with "
-            "embed, dim and id."
+            "embed, dim and id, as from roe.GE2E.from_pretrained()."
         )
     job = _Job(encoder, _steps(preprocess), degrade, disk.cache_folder(cache), max_seconds)
     tasks = (delayed(job.run)(corpus.paths[i : i + CHUNK]) for i in range(0, len(corpus), CHUNK))
     results: list[Array | str] = []
     with tqdm(total=len(corpus), desc="Embedding", unit="file", disable=not progress) as bar:
-        for chunk in Parallel(n_jobs, return_as="generator")(tasks):
+        for chunk in Parallel(jobs(n_jobs), return_as="generator")(tasks):
             results += chunk
             bar.update(len(chunk))
     info = {"corpus": corpus.name, "encoder": encoder.id, "preprocess": job.steps}
@@ -148,7 +149,14 @@ class _Job:
     def _embed(self, waiting: dict[Path, tuple[Array, Path | None]]) -> dict[Path, Array | str]:
         waves = [wave for wave, _ in waiting.values()]
         try:
-            raw = self.encoder.embed(waves if len(waves) > 1 else waves[0])
+            raw = as_array(
+                self.encoder.embed(waves if len(waves) > 1 else waves[0]), "An embedding"
+            )
+            if raw.size != len(waves) * self.encoder.dim:
+                raise ParameterError(
+                    f"The encoder {self.encoder.id} gave shape {raw.shape} for {len(waves)} "
+                    f"recording(s). It must give one embedding of dim={self.encoder.dim} for each."
+                )
             embeddings = checked_embeddings(raw, self.encoder.dim).reshape(len(waves), -1)
         except (AudioError, EmbeddingError) as error:
             if len(waves) == 1:

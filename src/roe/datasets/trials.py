@@ -11,8 +11,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe.errors import DataError
-from roe.errors.checks import Array, as_array, some
+from roe.errors import DataError, ParameterError
+from roe.errors.checks import Array, as_array, as_text, some
 
 _AUDIO_SUFFIX = re.compile(r"\.(wav|flac|m4a|mp3|ogg|opus|sph)$", re.IGNORECASE)
 
@@ -44,7 +44,7 @@ class Trials:
         self, labels: ArrayLike, enroll: ArrayLike, probe: ArrayLike, source: str = "given"
     ) -> None:
         labels = as_array(labels, "labels")
-        enroll, probe = np.asarray(enroll, str), np.asarray(probe, str)
+        enroll, probe = as_text(enroll, "enroll"), as_text(probe, "probe")
         aligned = labels.ndim == 1 and labels.shape == probe.shape == enroll.shape[:1]
         if not aligned or enroll.ndim > 2 or not enroll.size or not np.isin(labels, (0, 1)).all():
             raise DataError("Trials need one label of 0 or 1, one enrolment and one probe each.")
@@ -123,6 +123,8 @@ class Trials:
 
     def _find(self, ids: Iterable[str]) -> Array:
         """Return where each id is, or -1: as written or, if that is unambiguous, loosely."""
+        if isinstance(ids, str) or not isinstance(ids, Iterable):
+            raise ParameterError(f"Pass ids, such as data.ids, not a {type(ids).__name__}.")
         exact = {str(name): row for row, name in enumerate(ids)}
         rows = np.array([exact.get(name, -1) for name in self.ids.tolist()], np.int32)
         if (rows < 0).any():

@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -26,7 +26,8 @@ def as_array(value: Any, name: str) -> Array:
         raise ParameterError(f"{name} must be a rectangular array of numbers: {error}") from error
     if array.dtype.kind not in "biuf":
         raise ParameterError(
-            f"{name} must hold real numbers, not {array.dtype} (got a {type(value).__name__})."
+            f"{name} must hold real numbers, not {array.dtype} (got a {type(value).__name__}). "
+            "Pass a numeric array; np.stack makes one of a column of vectors."
         )
     return array
 
@@ -43,10 +44,46 @@ def _without_tensors(value: Any) -> Any:
 
 def as_labels(value: Any, name: str, count: int) -> Array:
     """Return one text label for each of `count` items."""
-    labels = np.asarray(_without_tensors(value)).astype(str)
+    labels = as_text(value, name)
     if labels.shape != (count,):
         raise ParameterError(f"{name} must have shape ({count},), one each, not {labels.shape}.")
+    if (blank := labels == "").any() and not blank.all():
+        raise _missing(name, int(blank.argmax()))
     return labels
+
+
+def as_text(value: Any, name: str) -> Array:
+    """Return names as text, refusing missing ones: as "nan" they would all be one speaker."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "U":
+        return value.copy()
+    try:
+        given = np.asarray(_without_tensors(value), object)
+        text = np.array([x.decode() if isinstance(x, bytes) else x for x in given.flat], str)
+        text = text.reshape(given.shape)
+    except ValueError as error:
+        raise ParameterError(f"{name} must be a rectangular array of names: {error}") from error
+    for place in np.flatnonzero(np.isin(text, ("nan", "None", "<NA>", "NaT"))):
+        if not isinstance(given.flat[place], str | bytes):
+            raise _missing(name, int(place))
+    return text
+
+
+def _missing(name: str, place: int) -> ParameterError:
+    return ParameterError(f"{name} has a missing value at position {place}. Fill in or drop it.")
+
+
+def by_name(value: Any, name: str) -> Mapping[str, Any]:
+    """Return a mapping with its keys as text."""
+    if not isinstance(value, Mapping):
+        raise ParameterError(f'{name} must be a dict by name, as in {{"Mine": ...}}.')
+    return {str(key): item for key, item in value.items()}
+
+
+def jobs(n_jobs: int | None) -> int | None:
+    """Return a count of workers that joblib takes."""
+    if n_jobs is not None and whole(n_jobs, "n_jobs", -4096) == 0:
+        raise ParameterError("n_jobs is a number of workers, or -1 for all cores, not 0.")
+    return n_jobs
 
 
 def as_path(value: object, name: str = "path") -> Path:

@@ -11,7 +11,7 @@ from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
 from roe.datasets.sampling import session_index
 from roe.errors import DataError
-from roe.errors.checks import Array
+from roe.errors.checks import Array, jobs
 from roe.evaluation.report import Report
 from roe.evaluation.scoring import BASELINE, Schemes, describe_schemes, name_schemes
 from roe.evaluation.tables import Table
@@ -72,7 +72,7 @@ def identify(
     if speakers.max() < 1 or sessions.max() == speakers.max():
         raise DataError("Identification needs two speakers, and one with two recordings.")
     rows: dict[str, Scheme | None] = {BASELINE: None, **named}
-    curves = Parallel(n_jobs)(
+    curves = Parallel(jobs(n_jobs))(
         delayed(_cmc)(data.embeddings, speakers, sessions, gallery, scheme, key)
         for scheme in rows.values()
         for gallery, key in zip(galleries, keys, strict=True)

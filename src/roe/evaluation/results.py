@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from roe import plots
 from roe.datasets import Trials
 from roe.errors import ParameterError
-from roe.errors.checks import Array
+from roe.errors.checks import Array, by_name
 from roe.evaluation.report import Report
 from roe.evaluation.tables import Cell, Table
 from roe.metrics import Intervals
@@ -99,6 +99,12 @@ class Evaluation(Report):
                 return row
         raise ParameterError(f"No row is {which!r}. There are {[r.label for r in self.rows]}.")
 
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __contains__(self, which: object) -> bool:
+        return any(which in (row.name, row.scheme) for row in self.rows)
+
     def plot_det(self, ax: Any = None) -> Any:
         """Draw a DET curve for each row, pooled over keys, on `ax` or a new Axes; return that."""
         return plots.det({row.label: (row.mated, row.non_mated) for row in self.rows}, ax=ax)
@@ -132,6 +138,7 @@ def compare(results: Mapping[str, Evaluation]) -> Evaluation:
     -------
     Evaluation
     """
+    results = by_name(results, "results")
     rates = {result.settings["fmr"] for result in results.values()}
     if len(rates) != 1:
         raise ParameterError(f"compare takes one or more results at one fmr, not at {rates}.")

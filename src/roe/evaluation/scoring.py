@@ -8,13 +8,13 @@ import numpy as np
 
 from roe.datasets import Embeddings, Trials
 from roe.datasets.embeddings import UNKNOWN, as_data
-from roe.errors import DataError, ParameterError
+from roe.errors import ParameterError
 from roe.errors.checks import Array
 from roe.hashing.embeddings import as_embeddings, unit
 from roe.keys import Key, as_key
 from roe.matching.rank import score_pairs
 from roe.schemes import DenseRoE, Scheme
-from roe.schemes.base import as_scheme, scores_by_matching
+from roe.schemes.base import as_scheme, one_score_each, scores_by_matching
 from roe.templates.verification import average
 
 Schemes: TypeAlias = Scheme | Iterable[Scheme] | Mapping[str, Scheme]
@@ -133,12 +133,7 @@ def _by_block(compare: Callable[[Array, Array], Any], a: Array, b: Array, pairs:
     for start in range(0, len(pairs), size):
         left, right = pairs[start : start + size].T
         scores = compare(a.take(left, axis=0), b.take(right, axis=0))
-        if np.shape(scores) != left.shape:
-            raise DataError(
-                f"A scheme gave scores of shape {np.shape(scores)} for {len(left)} pairs. "
-                "Its match must reduce the last axis alone (axis=-1)."
-            )
-        out[start : start + size] = scores
+        out[start : start + size] = one_score_each(scores, len(left))
     return out
 
 

@@ -10,7 +10,7 @@ from roe import metrics
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.datasets.embeddings import as_data
 from roe.errors import DataError, ParameterError
-from roe.errors.checks import Array, real, whole
+from roe.errors.checks import Array, jobs, real, whole
 from roe.evaluation import scoring
 from roe.evaluation.results import Evaluation, Row, tabulate
 from roe.keys import Key
@@ -69,7 +69,7 @@ def evaluate(
     from joblib import Parallel, delayed
 
     named, fmr = scoring.name_schemes(schemes), real(fmr, "fmr", 0, 1)
-    scenarios = [scenarios] if isinstance(scenarios, str) else list(scenarios)
+    scenarios = [scenarios] if isinstance(scenarios, str) else list(scenarios or ())
     if not scenarios or set(scenarios) - set(SCENARIOS):
         raise ParameterError(f"scenarios are among {list(SCENARIOS)}, not {scenarios}.")
     keys = experiment_keys(seed, n_keys)
@@ -79,7 +79,7 @@ def evaluate(
         raise DataError(f"An evaluation needs mated and non-mated trials, and has {trials}.")
     runs = [(scoring.BASELINE, None, "none")]
     plan = [*runs, *((n, s, scenario) for n, s in named.items() for scenario in scenarios)]
-    rows = Parallel(n_jobs)(
+    rows = Parallel(jobs(n_jobs))(
         delayed(_measure)(design, trials, *run, keys, fmr, seed) for run in plan
     )
     settings = {
@@ -141,6 +141,11 @@ def _notes(data: Embeddings, trials: Trials, baseline: Row, n_keys: int) -> list
     ]
     if math.isnan(baseline.tmr):
         notes.append("There are too few non-mated trials to give a TMR at this FMR.")
+    if trials.source.startswith("make_trials") and np.array_equal(data.groups, data.ids):
+        notes.append(
+            "The data has no groups, so mated pairs may share a session, which flatters every "
+            "result. Give the Embeddings groups, or use a trial list."
+        )
     if data.unusable:
         notes.append(f"{len(data.unusable)} recordings were unusable, and are in no trial.")
     return notes

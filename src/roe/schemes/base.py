@@ -93,8 +93,8 @@ class Scheme:
         -------
         ndarray of shape (..., m)
         """
-        x = checked_embeddings(x)
-        return self.hash_with(x, self.parameters(as_key(key), x.shape[-1]))
+        x = checked_embeddings(x).astype(np.float32)  # a copy, of one type on every path
+        return as_array(self.hash_with(x, self.parameters(as_key(key), x.shape[-1])), "Codes")
 
     def match(self, a: ArrayLike, b: ArrayLike) -> Any:
         """Score codes pair by pair; higher is more alike.
@@ -196,9 +196,20 @@ def bits_per_code(scheme: Scheme, codes: Array) -> int:
     return scheme.bits or (1 if codes.dtype == bool else 8 * codes.itemsize)
 
 
+def one_score_each(scores: Any, pairs: int) -> Array:
+    """Return what a scheme gave for so many pairs, if it has the right shape."""
+    array = as_array(scores, "Scores")
+    if array.shape != (pairs,):
+        raise ParameterError(
+            f"A scheme gave scores of shape {array.shape} for {pairs} pairs. "
+            "Its match must reduce the last axis alone (axis=-1)."
+        )
+    return array
+
+
 def _all_pairs(compare: Any, a: Array, b: Array) -> Array:
     def block(a: Array, b: Array) -> Any:
         scores = compare(np.repeat(a, len(b), axis=0), np.tile(b, (len(a), 1)))
-        return np.reshape(scores, (len(a), len(b)))
+        return one_score_each(scores, len(a) * len(b)).reshape(len(a), len(b))
 
     return map_grid(a, b, block, max(1, math.isqrt(BLOCK_VALUES // max(a.shape[1], b.shape[1]))))

@@ -142,6 +142,15 @@ class DenseRoE(_Builtin):
     m: int | None = None
     k: int = 256
 
+    def __init_subclass__(cls) -> None:
+        # The unquantised score goes past these methods, so it would ignore a subclass's own.
+        changed = any(
+            getattr(cls, n) is not getattr(DenseRoE, n) for n in ("hash", "hash_with", "match")
+        )
+        if changed and cls.score is DenseRoE.score:
+            cls.score = Scheme.score  # type: ignore[method-assign]
+        super().__init_subclass__()
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.m is not None:
