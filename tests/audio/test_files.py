@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 
+import av
 import numpy as np
 import pytest
 
@@ -97,6 +98,8 @@ def test_a_wav_whose_header_is_out_of_date_is_not_read_in_part(speech):
 @pytest.mark.parametrize("name", ["wav", "flac", "mp3", "ogg"])
 @pytest.mark.parametrize("tail", [b"TAG" + b"x" * 125, bytes(5000)], ids=["tag", "padding"])
 def test_tags_and_padding_at_the_end_are_harmless(name, tail, speech):
+    if name == "flac" and av.__version__.startswith("17."):
+        pytest.xfail("the FFmpeg in PyAV 17 takes them for damage")
     data = encode(speech, **FORMS[name])
     np.testing.assert_allclose(roe.load_audio(data + tail)[:55_000], roe.load_audio(data)[:55_000])
 
