@@ -104,6 +104,14 @@ def test_tags_and_padding_at_the_end_are_harmless(name, tail, speech):
     np.testing.assert_allclose(roe.load_audio(data + tail)[:55_000], roe.load_audio(data)[:55_000])
 
 
+def test_tags_need_not_be_utf8(speech):
+    data, tags = encode(speech), b"LIST\x12\0\0\0INFOINAM\x06\0\0\0Ren\xe9e\0"
+    at = data.index(b"data")
+    np.testing.assert_array_equal(
+        roe.load_audio(data[:at] + tags + data[at:]), roe.load_audio(data)
+    )
+
+
 def test_amr_pauses_are_not_damage():
     frame, pause = b"\x3c" + bytes(range(31)), b"\x7c"
     assert len(roe.load_audio(b"#!AMR\n" + 120 * frame + 9 * pause + 30 * frame)) == 150 * 320

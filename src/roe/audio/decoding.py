@@ -23,6 +23,10 @@ from roe.errors.checks import Array
 SLACK_SECONDS = 0.2  # codec delay and padding, which headers count and decoders drop
 LOSSLESS = {"flac", "tta", "wv"}  # whose lengths and timestamps are exact to the sample
 GAPLESS = {"asf", "flv", "mpeg", "mpegts"}  # where a jump in time means loss, not a paused recorder
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told not to.
+ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if av.__version__[:2] in ("17", "18") else {}
+)
 
 
 class _Window:
@@ -113,7 +117,7 @@ def _open(file: Any) -> Iterator[av.container.InputContainer]:
     file.seek(0)
     try:
         options = {"protocol_whitelist": "none"}
-        container = av.open(file, "r", options=options, metadata_errors="ignore")
+        container = av.open(file, "r", options=options, **ANY_TAGS)
     except av.FFmpegError as error:
         file.seek(0)
         raise AudioError(_what_it_is(file.read(512))) from error

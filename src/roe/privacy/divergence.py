@@ -95,7 +95,7 @@ def unlinkability(
     first, second = (np.histogram(scores, edges)[0] for scores in both)
     d, d_sys, leakage = _measures(first, second, omega)
     rng = np.random.default_rng(whole(seed, "seed", 0))
-    shuffled = rng.multivariate_hypergeometric(first + second, first.sum(), SHUFFLES)
+    shuffled = rng.multivariate_hypergeometric(first + second, len(both[0]), SHUFFLES)
     _, floors, leakages = _measures(shuffled, first + second - shuffled, omega)
     return Unlinkability(
         d_sys=float(d_sys),
