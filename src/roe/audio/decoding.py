@@ -82,7 +82,7 @@ def has_audio(source: IO[bytes]) -> bool:
     """Tell whether a seekable file has an audio track, without decoding it."""
     try:
         with _open(_Window(source)) as container:
-            return bool(_audio_stream(container).sample_rate)
+            return bool(_audio_stream(container).codec_context.sample_rate)
     except AudioError:
         return False
 
@@ -91,8 +91,8 @@ def _survey(file: Any, max_seconds: float) -> float:
     """Check limits and framing without decoding; return the least length that a whole file has."""
     with _open(file) as container:
         stream, demuxer = _audio_stream(container), container.format.name
-        check_rate(stream.sample_rate)
-        check_channels(stream.layout.nb_channels)
+        check_rate(stream.codec_context.sample_rate)
+        check_channels(stream.codec_context.layout.nb_channels)
         tick, seconds, start, end = float(stream.time_base or 0), 0.0, math.inf, 0.0
         count = 0
         for packet in audio_packets(container, stream):  # headers can lie; packets are cheap
@@ -102,7 +102,7 @@ def _survey(file: Any, max_seconds: float) -> float:
             if packet.pts is not None:
                 start, end = min(start, packet.pts), packet.pts + (packet.duration or 0)
         declared, spanned = (stream.duration or 0) * tick, max(end - start, 0) * tick
-        rate = stream.sample_rate
+        rate = stream.codec_context.sample_rate
     if damage := find_damage(file, file.size, demuxer):
         raise damaged(damage)
     if demuxer in LOSSLESS:
