@@ -67,6 +67,8 @@ def test_a_result_lists_its_rows():
     assert [row.scheme for row in result] == [None, roe.BioHash()]
     assert roe.BioHash() in result
     assert "RoE" not in result
+    assert (roe.BioHash(), "stolen") in result
+    assert (roe.BioHash(), "per-user") not in result
 
 
 @pytest.mark.parametrize(

@@ -93,17 +93,22 @@ class Evaluation(Report):
         return self.rows[0]
 
     def __getitem__(self, which: Scheme | str | tuple[Scheme | str, str]) -> Row:
-        wanted, scenario = which if isinstance(which, tuple) else (which, None)
-        for row in self.rows:
-            if wanted in (row.name, row.scheme) and scenario in (None, row.scenario):
-                return row
-        raise ParameterError(f"No row is {which!r}. There are {[r.label for r in self.rows]}.")
+        if (row := self._find(which)) is None:
+            raise ParameterError(f"No row is {which!r}. There are {[r.label for r in self.rows]}.")
+        return row
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
 
     def __contains__(self, which: object) -> bool:
-        return any(which in (row.name, row.scheme) for row in self.rows)
+        return self._find(which) is not None
+
+    def _find(self, which: object) -> Row | None:
+        wanted, scenario = which if isinstance(which, tuple) else (which, None)
+        for row in self.rows:
+            if wanted in (row.name, row.scheme) and scenario in (None, row.scenario):
+                return row
+        return None
 
     def plot_det(self, ax: Any = None) -> Any:
         """Draw a DET curve for each row, pooled over keys, on `ax` or a new Axes; return that."""
