@@ -91,7 +91,7 @@ def _survey(file: Any, max_seconds: float) -> float:
     """Check limits and framing without decoding; return the least length that a whole file has."""
     with _open(file) as container:
         stream, demuxer = _audio_stream(container), container.format.name
-        check_rate(stream.codec_context.sample_rate)
+        rate = check_rate(stream.codec_context.sample_rate)
         check_channels(stream.codec_context.layout.nb_channels)
         tick, seconds, start, end = float(stream.time_base or 0), 0.0, math.inf, 0.0
         count = 0
@@ -102,7 +102,6 @@ def _survey(file: Any, max_seconds: float) -> float:
             if packet.pts is not None:
                 start, end = min(start, packet.pts), packet.pts + (packet.duration or 0)
         declared, spanned = (stream.duration or 0) * tick, max(end - start, 0) * tick
-        rate = stream.codec_context.sample_rate
     if damage := find_damage(file, file.size, demuxer):
         raise damaged(damage)
     if demuxer in LOSSLESS:

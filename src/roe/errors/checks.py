@@ -54,8 +54,8 @@ def as_labels(value: Any, name: str, count: int) -> Array:
 
 def as_text(value: Any, name: str) -> Array:
     """Return names as text, refusing missing ones: as "nan" they would all be one speaker."""
-    if isinstance(value, np.ndarray) and value.dtype.kind == "U":
-        return value.copy()
+    if isinstance(value, np.ndarray) and value.dtype.kind in "Ubiu":  # these have no missing value
+        return value.astype(str)
     try:
         given = np.asarray(_without_tensors(value), object)
         text = np.array([x.decode() if isinstance(x, bytes) else x for x in given.flat], str)
