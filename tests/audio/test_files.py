@@ -8,6 +8,7 @@ import threading
 import av
 import numpy as np
 import pytest
+import soundfile
 
 import roe
 from roe.errors import AudioError
@@ -50,9 +51,16 @@ def sphere(wave):
     return header.encode().ljust(1024) + (wave * 32768).astype("<i2").tobytes()
 
 
+STATE_NO_LENGTH = {"w64", "caf", "avi", "mp3-no-count", "aac", "ac3", "ts", "flv"}
+
+
+def make(name, wave):
+    return sphere(wave) if name == "sphere" else encode(wave, **FORMS[name])
+
+
 @pytest.fixture(scope="module", params=[*FORMS, "sphere"])
 def form(request, speech):
-    return sphere(speech) if request.param == "sphere" else encode(speech, **FORMS[request.param])
+    return make(request.param, speech)
 
 
 def test_every_form_gives_the_same_voice_whatever_its_name(form, speech, ge2e, tmp_path):
@@ -65,16 +73,18 @@ def test_every_form_gives_the_same_voice_whatever_its_name(form, speech, ge2e, t
 
 
 @pytest.mark.parametrize("share", [0.37, 0.83])
-def test_every_form_is_refused_when_cut_off(form, share):
+@pytest.mark.parametrize("name", sorted({*FORMS, "sphere"} - STATE_NO_LENGTH))
+def test_a_form_that_states_its_length_is_refused_when_cut_off(name, share, speech):
+    form = make(name, speech)
     with pytest.raises(AudioError, match="cut off"):
         roe.load_audio(form[: int(share * len(form)) | 1])
 
 
-@pytest.mark.parametrize("name", ["flac", "mp3", "m4a", "aac", "ogg", "webm", "webm-live"])
+@pytest.mark.parametrize("name", ["flac", "mp3", "m4a", "ogg", "webm", "webm-live"])
 @pytest.mark.parametrize("filler", [b"\0", b"\x5a", b""])
 def test_damage_in_the_middle_is_refused(name, filler, speech):
     data = encode(speech, **FORMS[name])
-    middle, length = len(data) // 2, len(data) // 15
+    middle, length = len(data) // 2, len(data) // 6
     with pytest.raises(AudioError, match="corrupt|cut off"):
         roe.load_audio(data[:middle] + filler * length + data[middle + length :])
 
@@ -110,6 +120,58 @@ def test_tags_need_not_be_utf8(speech):
     np.testing.assert_array_equal(
         roe.load_audio(data[:at] + tags + data[at:]), roe.load_audio(data)
     )
+
+
+@pytest.mark.parametrize("name", ["wav", "sphere", "aiff", "mp3", "mp3-no-count", "aac", "webm"])
+def test_a_file_that_is_two_bytes_short_loads(name, speech):
+    assert len(roe.load_audio(make(name, speech)[:-2])) > len(speech) - 4000
+
+
+def test_a_quarter_of_a_second_is_the_most_that_may_be_missing(speech):
+    assert len(roe.load_audio(encode(speech)[:-7900])) == len(speech) - 3950
+    with pytest.raises(AudioError, match="lacks 0.26 s"):
+        roe.load_audio(encode(speech)[:-8320])
+
+
+@pytest.mark.parametrize("length", range(8000, 30_000, 3100))
+def test_short_vorbis_files(length, speech, tmp_path):
+    soundfile.write(tmp_path / "a.ogg", speech[:length], 16_000)
+    assert len(roe.load_audio(tmp_path / "a.ogg")) == pytest.approx(length, abs=600)
+
+
+def test_gsm_in_wav_with_its_pad_byte(speech, tmp_path):
+    soundfile.write(tmp_path / "a.wav", speech[: 37 * 320], 8000, "GSM610")
+    data = (tmp_path / "a.wav").read_bytes()
+    at = data.index(b"data") + 4
+    padded = data[:at] + struct.pack("<I", 37 * 65 + 1) + data[at + 4 :][: 37 * 65] + b"\0"
+    assert len(roe.load_audio(padded)) == 37 * 640
+
+
+def test_flac_cut_between_frames_keeps_the_length_of_the_whole(speech):
+    data = make("flac", speech)
+    with av.open(io.BytesIO(data)) as container:
+        packets = [(p.pos, p.duration) for p in container.demux() if p.size]
+    (first, _), (start, samples), (stop, _) = packets[0], packets[4], packets[9]
+    piece = roe.load_audio(data[:first] + data[start:stop])
+    np.testing.assert_array_equal(piece, roe.load_audio(data)[4 * samples : 9 * samples])
+
+
+@pytest.mark.parametrize("name", ["mp3", "mp3-no-count", "aac", "flac"])
+def test_large_cover_pictures(name, speech):
+    data, picture = make(name, speech), np.random.default_rng(0).bytes(2**21)
+    id3 = b"ID3\3\0\0\1\0\0\0" + picture
+    ape = picture + struct.pack("<8s4I8x", b"APETAGEX", 2000, len(picture) + 32, 1, 0)
+    np.testing.assert_array_equal(roe.load_audio(id3 + data + ape), roe.load_audio(data))
+
+
+def test_forms_that_ffmpeg_misreads_are_refused_by_name(speech, tmp_path):
+    soundfile.write(tmp_path / "RIFX", speech, 16_000, format="WAV", endian="BIG")
+    soundfile.write(tmp_path / "G.721", speech, 8000, "G721_32", format="WAV")
+    coding = b"sample_coding -s27 ulaw,embedded-shorten-v2.00\nend_head"
+    (tmp_path / "shorten.*sph2pipe").write_bytes(sphere(speech).replace(b"end_head", coding))
+    for path in tmp_path.iterdir():
+        with pytest.raises(AudioError, match=path.name):
+            roe.load_audio(path.read_bytes())
 
 
 def test_amr_pauses_are_not_damage():

@@ -98,9 +98,16 @@ def test_recordings_without_speech_are_refused(wave, cause):
 
 
 def test_one_syllable_is_refused_and_two_words_are_embedded(speech, ge2e):
-    with pytest.raises(NoSpeechError, match="only 0.[1-4]"):
+    with pytest.raises(NoSpeechError, match="only (0.[1-4]|fragments)"):
         roe.preprocess(np.pad(speech[3000:7000], 16_000), 16_000)
     assert np.linalg.norm(ge2e.embed(roe.preprocess(speech[:13_000], 16_000))) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("gap", [1600, 3200, 8000])
+def test_scattered_fragments_are_not_speech(gap, speech):
+    pieces = roe.audio.keep_speech(speech)[4000:44_000].reshape(10, -1)[:, :1280]
+    with pytest.raises(NoSpeechError):
+        roe.preprocess(np.pad(pieces, ((0, 0), (0, gap))).ravel(), 16_000)
 
 
 def test_each_step_stands_alone_and_can_be_left_out(speech):

@@ -1,7 +1,8 @@
-"""Decoding a binary file with FFmpeg, strictly and in blocks.
+"""Decoding a binary file with FFmpeg, in blocks.
 
 FFmpeg sees bytes and nothing else: no name, so a wrong extension cannot mislead it, and no
-protocols, so a playlist cannot make it open another file or a URL.
+protocols, so a playlist cannot make it open another file or a URL. A file that it decodes right
+loads, and one that lacks more than a quarter of a second of its audio is refused.
 """
 
 import io
@@ -14,38 +15,44 @@ from typing import IO, Any
 import av
 import numpy as np
 
-from roe.audio.containers import find_damage, mp3_frames
-from roe.audio.packets import audio_packets, damaged
-from roe.audio.waves import BLOCK_VALUES, check_channels, check_length, check_rate, mixed, resampled
+from roe.audio import containers
+from roe.audio.waves import BLOCK_VALUES, Run, check_channels, check_length, check_rate, to_float
 from roe.errors import AudioError
 from roe.errors.checks import Array
 
+MAX_MISSING_SECONDS = 0.25
 SLACK_SECONDS = 0.2  # codec delay and padding, which headers count and decoders drop
-LOSSLESS = {"flac", "tta", "wv"}  # whose lengths and timestamps are exact to the sample
-GAPLESS = {"asf", "flv", "mpeg", "mpegts"}  # where a jump in time means loss, not a paused recorder
+STATED_LENGTH = {"aiff", "au", "tta", "wv"}  # FFmpeg's duration is the header's, not an estimate
+GAPLESS = {"asf", "flac", "flv", "mpeg", "mpegts"}  # a jump in time means loss, not a pause
+# The first frame type that holds comfort noise or nothing, which FFmpeg's decoders refuse.
+AMR_PAUSES = {"amrnb": 8, "amrwb": 9}
+SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told not to.
 ANY_TAGS: dict[str, Any] = (
     {"metadata_errors": "ignore"} if av.__version__[:2] in ("17", "18") else {}
 )
 
 
-class _Window:
-    """A file from one position on, without its name."""
+class Window:
+    """A seekable file from its present position on, without its name and its outer tags."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._start = file, file.tell()
-        file.seek(0, io.SEEK_END)
-        self.size = self.tell()
-        if self._start and self.size <= 0:
+        start, stop = file.tell(), file.seek(0, io.SEEK_END)
+        if start and stop <= start:
             raise AudioError("The file has been read or written to its end. Call seek(0) first.")
+        self._file, (self._start, stop) = file, containers.between_tags(file, start, stop)
+        self.size = stop - self._start
 
     def read(self, count: int) -> bytes:
-        return self._file.read(count)
+        """Return up to `count` bytes."""
+        return self._file.read(max(0, min(count, self.size - self.tell())))
 
     def tell(self) -> int:
+        """Return the position."""
         return self._file.tell() - self._start
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """Move, and return the position, or -1 as FFmpeg expects of a failure."""
         position = offset + (0, self.tell(), self.size)[whence]
         if position < 0:
             return -1
@@ -53,62 +60,90 @@ class _Window:
         return position
 
 
-def decode(source: IO[bytes], max_seconds: float) -> Iterator[Array]:
-    """Yield a seekable file's audio as mono blocks at 16 kHz, or raise with the cause."""
-    file: Any = _Window(source)
-    least, seconds = _survey(file, max_seconds), 0.0
-
-    def frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
-        nonlocal seconds
-        stream = _audio_stream(container)
-        stream.codec_context.options = {"err_detect": "crccheck+explode"}
-        for packet in chain(audio_packets(container, stream), [None]):
-            for frame in stream.decode(packet):
-                check_channels(frame.layout.nb_channels)
-                seconds += frame.samples / check_rate(frame.sample_rate)
-                check_length(seconds - SLACK_SECONDS, max_seconds)
-                yield frame
-
+def decode(file: Window, max_seconds: float) -> Iterator[Run]:
+    """Yield each stretch that has one rate and layout, or raise with the cause."""
+    _survey(file, max_seconds)
     with _open(file) as container:
-        for (rate, *_), run in groupby(frames(container), _shape):
-            yield from resampled(mixed(_blocks(run)), rate)
-    if seconds < least:
-        raise damaged(
-            f"cut off or corrupt: it holds {seconds:.2f} s, and should hold {least:.2f} s"
-        )
+        for (rate, *_), run in groupby(_frames(container, max_seconds), _shape):
+            yield rate, _blocks(run)
 
 
 def has_audio(source: IO[bytes]) -> bool:
     """Tell whether a seekable file has an audio track, without decoding it."""
     try:
-        with _open(_Window(source)) as container:
+        with _open(Window(source)) as container:
             return bool(_audio_stream(container).codec_context.sample_rate)
     except AudioError:
         return False
 
 
-def _survey(file: Any, max_seconds: float) -> float:
-    """Check limits and framing without decoding; return the least length that a whole file has."""
+def _survey(file: Any, max_seconds: float) -> None:
+    """Check the limits and the framing. Headers can lie, and packets are cheap to read."""
+    containers.refuse_misread_forms(file)
     with _open(file) as container:
-        stream, demuxer = _audio_stream(container), container.format.name
+        stream, demuxer = _audio_stream(container), container.format.name.partition(",")[0]
         rate = check_rate(stream.codec_context.sample_rate)
         check_channels(stream.codec_context.layout.nb_channels)
-        tick, seconds, start, end = float(stream.time_base or 0), 0.0, math.inf, 0.0
-        count = 0
-        for packet in audio_packets(container, stream):  # headers can lie; packets are cheap
-            count += 1
-            seconds += (packet.duration or 0) * tick
+        tick, seconds = float(stream.time_base or 0), 0.0
+        for packet in _packets(container, stream):
+            if 0 < (packet.duration or 0) < 2**31:  # a short Ogg file's last one wraps around
+                seconds += packet.duration * tick
+                check_length(seconds - SLACK_SECONDS, max_seconds)
+        stated = (stream.duration or 0) * tick or (container.duration or 0) / av.time_base
+        if demuxer in STATED_LENGTH and not containers.is_placeholder(
+            stated * (stream.bit_rate or 0) / 8
+        ):
+            _check_whole(stated - seconds)
+    _check_whole(containers.missing_seconds(file, demuxer, containers.Track(rate, seconds, stated)))
+
+
+def _packets(container: av.container.InputContainer, stream: av.AudioStream) -> Iterator[Any]:
+    pause = AMR_PAUSES.get(stream.codec_context.name)
+    for packet in container.demux(stream):
+        if packet.size and (pause is None or memoryview(packet)[0] >> 3 & 15 < pause):
+            yield packet
+
+
+def _frames(container: av.container.InputContainer, max_seconds: float) -> Iterator[av.AudioFrame]:
+    """Yield the frames that decode, and then refuse the file if those that did not are many."""
+    stream, demuxer = _audio_stream(container), container.format.name
+    stream.codec_context.options = {"err_detect": "crccheck+explode"}
+    stream.codec_context.thread_count = 1  # a forked child would wait for ever on its threads
+    seconds, good_bytes, bad_bytes, trailing_bytes, lost_ticks = 0.0, 0, 0, 0, 0
+    leads: list[float] = []  # of the first and the latest timestamp, over the audio before it
+    for packet in chain(_packets(container, stream), [None]):
+        try:
+            frames = stream.decode(packet)
+        except av.FFmpegError:
+            if packet is not None and bytes(packet)[:3] not in (b"ID3", b"TAG"):
+                trailing_bytes += packet.size
+                lost_ticks += packet.duration or 0
+            continue
+        if packet is not None:  # so the bytes before this one were not a tag or padding
+            good_bytes, bad_bytes = good_bytes + packet.size, bad_bytes + trailing_bytes
+            trailing_bytes = 0
+        for frame in frames:
+            check_channels(frame.layout.nb_channels)
+            leads = [*leads[:1], (frame.time or 0) - seconds]
+            seconds += frame.samples / check_rate(frame.sample_rate)
             check_length(seconds - SLACK_SECONDS, max_seconds)
-            if packet.pts is not None:
-                start, end = min(start, packet.pts), packet.pts + (packet.duration or 0)
-        declared, spanned = (stream.duration or 0) * tick, max(end - start, 0) * tick
-    if damage := find_damage(file, file.size, demuxer):
-        raise damaged(damage)
-    if demuxer in LOSSLESS:
-        return max(declared, spanned) - 0.5 / rate
-    if demuxer == "mp3" and count < mp3_frames(file) - 1:  # some encoders count the first frame
-        raise damaged(f"cut off or corrupt: it holds {count} of its {mp3_frames(file)} frames")
-    return spanned - SLACK_SECONDS if demuxer in GAPLESS else 0.0
+            yield frame
+    tick = float(stream.time_base or 0)
+    if demuxer in GAPLESS and leads:
+        _check_whole(leads[-1] - leads[0])
+    if demuxer == "flac" and trailing_bytes:
+        # Cut between two frames, FLAC keeps the length of the whole and is no less right for it.
+        _check_whole((stream.duration or 0) * tick - seconds)
+    _check_whole(max(lost_ticks * tick, seconds * bad_bytes / max(good_bytes, 1)))
+
+
+def _check_whole(missing: float) -> None:
+    if missing > MAX_MISSING_SECONDS:
+        lacks = f"{missing:.2f} s" if math.isfinite(missing) else "an unknown part"
+        raise AudioError(
+            f"The file is cut off or corrupt: it lacks {lacks} of its audio. "
+            "Copy or export it again."
+        )
 
 
 @contextmanager
@@ -124,7 +159,9 @@ def _open(file: Any) -> Iterator[av.container.InputContainer]:
         with container:
             yield container
     except av.FFmpegError as error:
-        raise damaged(f"corrupt or cut off ({error.strerror})") from error
+        raise AudioError(
+            f"The file is cut off or corrupt ({error.strerror}). Copy or export it again."
+        ) from error
 
 
 def _what_it_is(head: bytes) -> str:
@@ -155,14 +192,20 @@ def _shape(frame: av.AudioFrame) -> tuple[int, str, str]:
 
 
 def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[Array]:
-    """Gather frames of one shape into float32 blocks of shape (n, channels)."""
-    to_float, pending, values = av.AudioResampler(format="flt"), [], 0
+    """Gather frames of one shape into float32 blocks of shape (n, channels).
+
+    NumPy converts them. PyAV's resampler leaves threads behind, on which a forked child hangs.
+    """
+    pending, values = [], 0
     for frame in frames:
-        for converted in to_float.resample(frame):
-            pending.append(converted.to_ndarray().reshape(converted.samples, -1))
-            values += pending[-1].size
+        dtype, shape = SAMPLE_TYPES[frame.format.packed.name], (frame.samples, -1)
+        channels = frame.layout.nb_channels
+        planes: Any = frame.planes[: channels if frame.format.is_planar else 1]  # PyAV 17 has more
+        count = frame.samples * channels // len(planes)
+        pending.append(np.hstack([np.frombuffer(p, dtype, count).reshape(shape) for p in planes]))
+        values += pending[-1].size
         if values >= BLOCK_VALUES:
-            yield np.concatenate(pending)
+            yield to_float(np.concatenate(pending))
             pending, values = [], 0
     if values:
-        yield np.concatenate(pending)
+        yield to_float(np.concatenate(pending))

@@ -3,17 +3,19 @@
 import io
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from roe.audio import waves
-from roe.audio.decoding import decode
+from roe.audio.channels import Channels
+from roe.audio.decoding import Window, decode
 from roe.errors import AudioError
-from roe.errors.checks import Array, PathLike, as_path, real
+from roe.errors.checks import Array, PathLike, as_path, real, whole
 
 Source: TypeAlias = PathLike | IO[bytes] | bytes | ArrayLike
 
@@ -21,7 +23,11 @@ MAX_PIPE_BYTES = 2**31
 
 
 def load_audio(
-    source: Source, sample_rate: float | None = None, *, max_seconds: float = waves.MAX_SECONDS
+    source: Source,
+    sample_rate: float | None = None,
+    *,
+    channel: int | None = None,
+    max_seconds: float = waves.MAX_SECONDS,
 ) -> Array:
     """Read a recording as float32, mono and 16 kHz, and otherwise untouched.
 
@@ -32,6 +38,8 @@ def load_audio(
         (channels, n).
     sample_rate : float, optional
         The rate of samples, which is never guessed. A file states its own.
+    channel : int, optional
+        The one channel to read, counted from 0. By default they are mixed.
     max_seconds : float
         Longer recordings are refused.
 
@@ -44,22 +52,49 @@ def load_audio(
     >>> roe.load_audio(np.zeros((44_100, 2), np.int16), sample_rate=44_100).shape
     (16000,)
     """
+    with open_recording(source, sample_rate, max_seconds) as recording:
+        return recording.read(channel)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """An open source, which can be read more than once."""
+
+    runs: Callable[[], Iterable[waves.Run]]
+
+    def read(self, channel: int | None = None, channels: Channels | None = None) -> Array:
+        """Return one channel or the mix at 16 kHz. `channels` gets to see all that are mixed."""
+        parts: list[Array] = []
+        for rate, blocks in self.runs():
+            if channel is not None:
+                mono = waves.one_channel(blocks, whole(channel, "channel", 0))
+            else:
+                mono = waves.mixed(channels.watch(blocks, rate) if channels else blocks)
+            parts += waves.resampled(mono, rate)
+        if not any(map(len, parts)):
+            raise AudioError("The recording is empty: it has no samples.")
+        return np.concatenate(parts)
+
+
+@contextmanager
+def open_recording(
+    source: Source, sample_rate: float | None, max_seconds: float
+) -> Iterator[Recording]:
+    """Open a file or samples, and put the file's name in front of any error about them."""
     max_seconds = real(max_seconds, "max_seconds", 0)
     is_file = isinstance(source, str | os.PathLike | bytes | bytearray) or hasattr(source, "read")
     with naming(source):
-        if is_file:
-            if sample_rate is not None:
-                raise AudioError(
-                    "A file states its own sample rate. Leave sample_rate out or, for raw PCM "
-                    "bytes, pass np.frombuffer(data, np.int16)."
-                )
-            with _opened(source) as file:
-                blocks = list(decode(file, max_seconds))
+        if not is_file:
+            yield _from_samples(source, sample_rate, max_seconds)
+        elif sample_rate is not None:
+            raise AudioError(
+                "A file states its own sample rate. Leave sample_rate out or, for raw PCM "
+                "bytes, pass np.frombuffer(data, np.int16)."
+            )
         else:
-            blocks = _from_samples(source, sample_rate, max_seconds)
-        if not any(map(len, blocks)):
-            raise AudioError("The recording is empty: it has no samples.")
-        return np.concatenate(blocks)
+            with _opened(source) as file:
+                window = Window(file)
+                yield Recording(lambda: decode(window, max_seconds))
 
 
 @contextmanager
@@ -74,7 +109,7 @@ def naming(source: object) -> Iterator[None]:
         raise
 
 
-def _from_samples(samples: Any, sample_rate: float | None, max_seconds: float) -> list[Array]:
+def _from_samples(samples: Any, sample_rate: float | None, max_seconds: float) -> Recording:
     if isinstance(samples, list | tuple) and samples and isinstance(samples[0], str | os.PathLike):
         raise AudioError("This takes one recording, not a list of files. Call it for each.")
     if sample_rate is None:
@@ -84,7 +119,7 @@ def _from_samples(samples: Any, sample_rate: float | None, max_seconds: float) -
         )
     frames, rate = waves.as_frames(samples), waves.check_rate(sample_rate)
     waves.check_length(len(frames) / rate, max_seconds)
-    return list(waves.resampled(waves.mixed(waves.float_blocks(frames)), rate))
+    return Recording(lambda: [(rate, waves.float_blocks(frames))])
 
 
 @contextmanager

@@ -3,15 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe.audio.loading import Source, load_audio, naming
+from roe.audio.channels import Channels
+from roe.audio.loading import Source, naming, open_recording
 from roe.audio.waves import MAX_SECONDS, SAMPLE_RATE, as_wave
-from roe.errors import NoSpeechError
+from roe.errors import AudioError, NoSpeechError
 from roe.errors.checks import Array, real
 
-VERSION = 1  # part of the embedding cache's key: raise it with any change of output
+VERSION = 2  # part of the embedding cache's key: raise it when a step's or encoder's output changes
 MIN_SPEECH_SECONDS = 0.5
 LEVEL_DBFS = -26.0
 SPEECH_STARTS, SPEECH_ENDS = 0.5, 0.35  # Silero's own thresholds on its probability
+MIN_RUN_SECONDS = 0.25  # Silero's own: a shorter run is a click, a breath or a fragment
+NEAR_FRAMES = 16  # within this of a longer run, though, it is a short word
 MARGIN_FRAMES = 2  # of 32 ms, kept on both sides of speech for its soft edges
 
 
@@ -19,6 +22,7 @@ def preprocess(
     source: Source,
     sample_rate: float | None = None,
     *,
+    channel: int | None = None,
     remove_offset: bool = True,
     level: bool = True,
     keep_speech: bool = True,
@@ -28,7 +32,7 @@ def preprocess(
 
     Parameters
     ----------
-    source, sample_rate, max_seconds
+    source, sample_rate, channel, max_seconds
         As in `load_audio`.
     remove_offset, level, keep_speech : bool
         False leaves out the step of that name in `roe.audio`.
@@ -42,6 +46,8 @@ def preprocess(
     ------
     NoSpeechError
         For less than 0.5 s of speech: silence, hiss and tones would match each other.
+    AudioError
+        For different speech on two channels, as in a call, unless `channel` picks one.
 
     Examples
     --------
@@ -49,10 +55,34 @@ def preprocess(
     Traceback (most recent call last):
     roe.errors.NoSpeechError: The recording is silent: it has no speech. Check the microphone.
     """
-    wave = load_audio(source, sample_rate, max_seconds=max_seconds)
+    wave = load_one_voice(source, sample_rate, channel, max_seconds)
     with naming(source):
         _check_audible(wave)
         return _run_steps(wave, remove_offset, level, keep_speech)
+
+
+def load_one_voice(
+    source: Source, sample_rate: float | None, channel: int | None, max_seconds: float
+) -> Array:
+    """Load as `load_audio` does, but refuse to mix channels that carry different speech."""
+    with open_recording(source, sample_rate, max_seconds) as recording:
+        channels = Channels()
+        wave, distinct = recording.read(channel, channels), channels.distinct()
+        speaking = [i for i in distinct if len(distinct) > 1 and _has_speech(recording.read(i))]
+        if len(speaking) > 1:
+            raise AudioError(
+                f"Channels {speaking} carry different speech, as the sides of a call do. Mixed, "
+                f"they would match each of the speakers. Pick one, as in channel={speaking[0]}."
+            )
+        return wave
+
+
+def _has_speech(wave: Array) -> bool:
+    try:
+        keep_speech(wave)
+    except NoSpeechError:
+        return False
+    return True
 
 
 def _run_steps(wave: Array, centring: bool, levelling: bool, trimming: bool) -> Array:
@@ -115,7 +145,7 @@ def keep_speech(wave: ArrayLike) -> Array:
     Raises
     ------
     NoSpeechError
-        For less than 0.5 s of speech.
+        For less than 0.5 s of speech in runs of over 0.25 s.
     """
     from roe.audio.silero import FRAME, speech_probabilities
 
@@ -126,15 +156,23 @@ def keep_speech(wave: ArrayLike) -> Array:
     decided = (probability >= SPEECH_STARTS) | (probability < SPEECH_ENDS)
     latest = np.maximum.accumulate(np.where(decided, np.arange(len(decided)), 0))
     speech = probability[latest] >= SPEECH_STARTS
-    seconds = speech.sum() * FRAME / SAMPLE_RATE
+    edges = np.flatnonzero(np.diff(speech, prepend=False, append=False))
+    lengths, lasting = edges[1::2] - edges[::2], speech.copy()
+    lasting[speech] = np.repeat(lengths * FRAME > MIN_RUN_SECONDS * SAMPLE_RATE, lengths)
+    seconds = lasting.sum() * FRAME / SAMPLE_RATE
     if seconds < MIN_SPEECH_SECONDS:
-        found = f"only {seconds:.2f} s of speech" if seconds else "sound but no speech"
+        found = f"only {seconds:.2f} s of speech" if seconds else "only fragments of speech"
+        found = found if speech.any() else f"sound but no speech{_sounds_like(wave)}"
         raise NoSpeechError(
-            f"The recording has {found}{'' if seconds else _sounds_like(wave)}, and at least "
+            f"The recording has {found}, and at least "
             f"{MIN_SPEECH_SECONDS} s of speech is needed. Record a few seconds of speech."
         )
-    kept = np.convolve(speech, np.ones(2 * MARGIN_FRAMES + 1), "same") > 0
+    kept = _widened(speech & _widened(lasting, NEAR_FRAMES), MARGIN_FRAMES)
     return wave[np.repeat(kept, FRAME)[: len(wave)]]
+
+
+def _widened(marks: Array, frames: int) -> Array:
+    return np.asarray(np.convolve(marks, np.ones(2 * frames + 1))[frames:-frames] > 0)
 
 
 def _check_audible(wave: Array) -> None:

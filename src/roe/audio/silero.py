@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from roe.audio.threads import one_thread
+from roe.audio.inference import inference, one_thread
 from roe.errors import DependencyError
 from roe.errors.checks import Array
 
@@ -28,7 +28,7 @@ def speech_probabilities(wave: Array) -> Array:
     weights, lstm = _model()
     padded = torch.from_numpy(np.pad(wave, (CONTEXT, -len(wave) % FRAME)))
     state, probabilities = None, []
-    with torch.inference_mode(), torch.autocast("cpu", enabled=False), one_thread():
+    with inference(torch.device("cpu")), one_thread():
         for frames in padded.unfold(0, CONTEXT + FRAME, FRAME).split(BLOCK_FRAMES):
             x = functional.pad(frames[:, None], (0, CONTEXT), "reflect")
             x = torch.hypot(

@@ -1,6 +1,7 @@
 """Samples in memory: their scale, channels and rate, and the limits on those."""
 
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 import soxr
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from roe.errors import AudioError
 from roe.errors.checks import Array, as_array, real
+
+Run: TypeAlias = tuple[float, Iterator[Array]]  # a rate, and blocks of shape (n, channels)
 
 SAMPLE_RATE = 16_000
 MAX_SECONDS = 3600.0
@@ -62,7 +65,7 @@ def as_wave(wave: ArrayLike) -> Array:
     frames = as_frames(wave)
     if frames.shape[1] > 1:
         raise AudioError(f"This takes one channel, not {frames.shape[1]}. Use roe.load_audio.")
-    return _finite(_to_float(frames[:, 0], _full_scale(frames)))
+    return _finite(to_float(frames[:, 0], _full_scale(frames)))
 
 
 def as_frames(samples: ArrayLike) -> Array:
@@ -85,7 +88,7 @@ def float_blocks(frames: Array) -> Iterator[Array]:
     """Yield float32 blocks of shape (n, channels)."""
     size, full_scale = BLOCK_VALUES // frames.shape[1], _full_scale(frames)
     for start in range(0, len(frames), size):
-        yield _to_float(frames[start : start + size], full_scale)
+        yield to_float(frames[start : start + size], full_scale)
 
 
 def mixed(blocks: Iterable[Array]) -> Iterator[Array]:
@@ -102,6 +105,17 @@ def mixed(blocks: Iterable[Array]) -> Iterator[Array]:
         opposed = covariance[loudest] < OPPOSED * np.sqrt(power * power[loudest])
         weights = np.where(opposed == opposed[0], 1, -1) / len(power)
         yield block @ weights.astype(np.float32)
+
+
+def one_channel(blocks: Iterable[Array], channel: int) -> Iterator[Array]:
+    """Pick one channel from blocks of shape (n, channels)."""
+    for block in blocks:
+        if channel >= block.shape[1]:
+            raise AudioError(
+                f"There is no channel={channel}: the recording has {block.shape[1]}, and they are "
+                "counted from 0."
+            )
+        yield _finite(block[:, channel])
 
 
 def resampled(blocks: Iterable[Array], sample_rate: float) -> Iterator[Array]:
@@ -149,8 +163,10 @@ def _full_scale(samples: Array) -> float:
     return float(2 ** (8 * samples.itemsize - 1))
 
 
-def _to_float(samples: Array, full_scale: float) -> Array:
+def to_float(samples: Array, full_scale: float | None = None) -> Array:
+    """Return float32 with full scale ±1; by default, integers have that of their type."""
     if samples.dtype.kind != "f":
+        full_scale = full_scale or 2.0 ** (8 * samples.itemsize - 1)
         samples = samples / full_scale - (samples.dtype.kind == "u")
     with np.errstate(over="ignore"):
         return samples.astype(np.float32, copy=False)
