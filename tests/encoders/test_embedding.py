@@ -8,7 +8,7 @@ import torch
 
 import roe
 
-from support import cosine
+from support import VOICES, cosine
 
 
 @pytest.fixture(params=["ge2e", "rawnet3"])
@@ -72,6 +72,28 @@ def test_ge2e_agrees_with_resemblyzer(ge2e, speech, monkeypatch):
     from resemblyzer import VoiceEncoder
 
     reference = VoiceEncoder("cpu", verbose=False)
-    for length in (8000, 25_440, 25_600, 31_519, 31_520, 37_920, 43_840, 56_000):
-        wave = roe.audio.level(speech[:length])
+    for length in (25_600, 31_519, 31_520, 37_920, 43_840, 56_000):
+        wave = roe.audio.level(roe.audio.remove_offset(speech[:length]))
         assert cosine(ge2e.embed(wave), reference.embed_utterance(wave)) > 0.99999
+
+
+@pytest.mark.parametrize("gain", [1e-4, 0.03, 32_768])
+def test_ge2e_does_not_depend_on_the_level(gain, ge2e, speech):
+    assert cosine(ge2e.embed(gain * speech), ge2e.embed(speech)) > 0.99999
+
+
+def test_ge2e_repeats_short_speech_and_skips_long_silence(ge2e, speech):
+    short = speech[8000:16_000]
+    assert cosine(ge2e.embed(short), ge2e.embed(np.resize(short, 25_600))) > 0.999
+    assert cosine(ge2e.embed(np.pad(speech, 80_000)), ge2e.embed(speech)) > 0.98
+
+
+def test_ge2e_refuses_many_voices_and_takes_one_voice_in_changing_noise(ge2e):
+    corpus = roe.datasets.folder(VOICES)
+    waves = [roe.preprocess(path) for path in corpus.paths]
+    rates = np.geomspace(9000, 30_000, 8)  # each makes another voice of a recording
+    crowd = [roe.audio.resample(waves[i], r)[:12_000] for r in rates for i in (0, 4, 8)]
+    with pytest.raises(roe.errors.AudioError, match="many voices"):
+        ge2e.embed(np.concatenate(crowd))
+    own = [roe.audio.add_noise(w, snr) for w, snr in zip(waves, (5, 40, 15, 40), strict=False)]
+    assert cosine(ge2e.embed(np.concatenate(5 * own)), ge2e.embed(waves[1])) > 0.8

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from roe.audio.inference import inference
 from roe.audio.waves import SAMPLE_RATE, as_wave
 from roe.errors import AudioError, ModelError, NoSpeechError, ParameterError
 from roe.errors.checks import Array
@@ -72,12 +72,7 @@ class TorchEncoder(ABC):
 
     def _embed_pieces(self, pieces: list[Array]) -> Array:
         out: dict[int, Array] = {}
-        with ExitStack() as stack:
-            stack.enter_context(torch.inference_mode())
-            if torch.amp.is_autocast_available(self.device.type):
-                stack.enter_context(torch.autocast(self.device.type, enabled=False))
-            if self.device.type == "cuda":  # TF32 would let the batch's shape change the result
-                stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        with inference(self.device):
             for batch in _batches(pieces, self.batch_samples or self._own_batch_samples):
                 tensors = [torch.tensor(pieces[i], device=self.device) for i in batch]
                 out.update(zip(batch, self._forward(tensors).cpu().numpy(), strict=True))

@@ -2,6 +2,10 @@
 
 A three-layer LSTM reads 1.6 s of 40 mel powers at a time. The embedding is the normalised mean
 over such windows, 0.77 s apart.
+
+The network takes powers, not their logarithms, so all quiet input looks alike to it, and so does
+all loud input and all silence. A waveform is therefore levelled, long silences are cut out, and
+speech that does not fill a window is repeated.
 """
 
 from __future__ import annotations
@@ -13,16 +17,24 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from roe.audio.threads import one_thread
+from roe.audio.inference import one_thread
+from roe.audio.preprocessing import level, remove_offset
 from roe.audio.waves import SAMPLE_RATE
 from roe.encoders.base import TorchEncoder
 from roe.encoders.checkpoints import read_pinned
-from roe.errors.checks import Array, PathLike, as_path, missing_extra
+from roe.errors import AudioError, DependencyError
+from roe.errors.checks import Array, PathLike, as_path
 
 SHA256 = "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e"
 MELS, FFT, HOP = 40, 400, 160
 WINDOW, STEP = 160 * HOP, 77 * HOP
 MIN_COVERAGE = 0.75  # of a last window by real samples
+SILENCE_DB, SILENCE_HOPS = 18, 75  # how far below the speech, and for how long
+
+# The mean of one person's windows is longer than that of many people's. Between these two lengths
+# lie both quick turns of many and one person in changing noise, whose windows have close matches.
+CROWD_LENGTH, ONE_VOICE_LENGTH = 0.73, 0.82
+CLOSE_MATCH, FEWEST_WINDOWS, MOST_WINDOWS = 0.67, 12, 512
 
 # The file is a pickle from before torch 1.6, which a current torch only loads by running it. Its
 # hash is pinned, so the tensors are read from their known byte offsets instead.
@@ -72,7 +84,7 @@ class GE2E(TorchEncoder):
     def from_pretrained(
         cls, path: PathLike | None = None, *, device: str | torch.device = "cpu"
     ) -> GE2E:
-        """Load the weights that arrive with the "ge2e" extra.
+        """Load the weights that the resemblyzer package carries.
 
         Parameters
         ----------
@@ -89,12 +101,17 @@ class GE2E(TorchEncoder):
         if path is None:
             package = find_spec("resemblyzer")  # importing it fails with a current setuptools
             if package is None or package.origin is None:
-                raise missing_extra("resemblyzer", "ge2e")
+                raise DependencyError(
+                    "GE2E needs the weights in the resemblyzer package: run "
+                    "pip install --no-deps resemblyzer==0.1.4"
+                )
             path = Path(package.origin).with_name("pretrained.pt")
         remedy = "GE2E takes only the pretrained.pt of resemblyzer 0.1.4."
         return cls(read_pinned(as_path(path), SHA256, remedy), device=device)
 
     def _split(self, wave: Array) -> list[Array]:
+        wave = level(_without_silences(remove_offset(wave)))
+        wave = np.resize(wave, WINDOW) if len(wave) < WINDOW else wave
         starts = list(range(0, max(0, len(wave) + HOP - WINDOW + STEP) + 1, STEP))
         if len(starts) > 1 and len(wave) - starts[-1] < MIN_COVERAGE * WINDOW:
             starts.pop()
@@ -110,7 +127,33 @@ class GE2E(TorchEncoder):
 
     def _combine(self, embeddings: Array) -> Array:
         mean = super()._combine(embeddings)
-        return mean / (np.linalg.norm(mean) or np.float32(1))
+        length = np.linalg.norm(mean)
+        if length < CROWD_LENGTH or (length < ONE_VOICE_LENGTH and _never_recurs(embeddings)):
+            raise AudioError(
+                "The recording seems to hold many voices, whose average would match strangers. "
+                "Cut it to one person's speech."
+            )
+        return np.asarray(mean / length)
+
+
+def _without_silences(wave: Array) -> Array:
+    from scipy.ndimage import binary_opening
+
+    hops = wave[: len(wave) - len(wave) % HOP].reshape(-1, HOP)
+    power = np.einsum("ij,ij->i", hops, hops, dtype=np.float64)
+    speech = np.quantile(power[power >= min(power.mean(), power.max())], 0.25, method="lower")
+    silent = binary_opening(power < speech * 10 ** (-SILENCE_DB / 10), np.ones(SILENCE_HOPS))
+    return hops[~silent].ravel() if silent.any() else wave
+
+
+def _never_recurs(windows: Array) -> bool:
+    """Tell whether a window's best matches are poor, among those that do not overlap it."""
+    if len(windows) < FEWEST_WINDOWS:
+        return False
+    places = np.arange(0, len(windows), -(-len(windows) // MOST_WINDOWS))
+    apart = np.abs(places[:, None] - places) > 1
+    cosines = np.where(apart, windows[places] @ windows[places].T, np.nan)
+    return bool(np.nanquantile(cosines, 0.95, axis=1).mean() < CLOSE_MATCH)
 
 
 def _mel_filters() -> Array:
