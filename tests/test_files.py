@@ -35,3 +35,24 @@ def test_a_killed_write_leaves_the_old_embeddings(tmp_path):
     old.save(path)
     kill_while("roe.datasets.builtin().save(path)", path)
     np.testing.assert_array_equal(roe.datasets.load_embeddings(path).embeddings, old.embeddings)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX modes")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o400, 0o664])
+def test_writing_again_never_loosens_a_mode(mode, tmp_path):
+    (path := tmp_path / "file").touch()
+    path.chmod(mode)
+    roe.evaluation.Report([], ["note"], {}).to_json(path)
+    assert path.stat().st_mode & 0o777 == mode
+    population().save(path)
+    assert path.stat().st_mode & 0o777 == mode & 0o600
+
+
+def test_nothing_overwrites_a_key_file(tmp_path):
+    (key := roe.Key.generate()).save(tmp_path / "secret")
+    (tmp_path / "link").symlink_to(tmp_path / "secret")
+    for write in (population().save, roe.evaluation.Report([], [], {}).to_csv):
+        for name in ("secret", "link"):
+            with pytest.raises(roe.RoeError, match="is a key file"):
+                write(tmp_path / name)
+    assert roe.Key.load(tmp_path / "secret") == key

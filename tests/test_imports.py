@@ -48,9 +48,7 @@ def test_imports_point_one_way(layer):
 @pytest.mark.parametrize(
     ("modules", "extra", "call"),
     [
-        (["resemblyzer"], "ge2e", lambda: roe.GE2E.from_pretrained()),
         (["matplotlib", "matplotlib.pyplot"], "plot", lambda: roe.plots.det({"a": ([1], [0])})),
-        (["kaldiio", "kaldiio.matio"], "kaldi", lambda: roe.datasets.read_kaldi("x.ark")),
     ],
 )
 def test_a_missing_extra_is_named(modules, extra, call, monkeypatch):

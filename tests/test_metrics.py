@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.metrics import roc_curve
@@ -20,9 +20,11 @@ def roc(mated, non_mated):
 
 @given(tied, tied, st.sampled_from([0, 0.01, 0.1, 0.29, 0.5]))
 def test_figures_agree_with_scikit_learn(mated, non_mated, rate):
+    assume(len(mated) != len(non_mated))  # or they could be labels and their scores
     fmr, tmr = roc(mated, non_mated)
     assert metrics.eer(mated, non_mated) == pytest.approx(np.interp(1, fmr + tmr, fmr))
     assert metrics.eer(mated[::-1], sorted(non_mated)) == metrics.eer(mated, non_mated)
+    rate = rate if rate * len(non_mated) >= 1 else 0
     assert metrics.tmr_at_fmr(mated, non_mated, rate) == pytest.approx(tmr[fmr <= rate].max())
     costs = (2 * 0.1 * (1 - tmr) + 3 * 0.9 * fmr) / 0.2
     found = metrics.min_dcf(mated, non_mated, p_target=0.1, c_miss=2, c_fa=3)
@@ -31,7 +33,7 @@ def test_figures_agree_with_scikit_learn(mated, non_mated, rate):
 
 @given(tied, st.floats(0, 0.99), st.sampled_from([np.float16, np.float32, np.float64]))
 def test_the_threshold_is_the_lowest_that_holds_the_fmr(scores, fmr, dtype):
-    scores = np.array(scores, dtype)
+    scores, fmr = np.array(scores, dtype), fmr if fmr >= 1 / len(scores) else 0
     threshold = metrics.threshold_at_fmr(scores, fmr)
     assert np.mean(scores >= threshold) <= fmr < np.mean(scores >= scores[scores < threshold].max())
 
@@ -52,6 +54,25 @@ def test_empty_or_non_finite_scores_are_errors(bad):
         for arguments in ((bad, [1.0]), ([1.0], bad)):
             with pytest.raises(roe.RoeError):
                 metric(*arguments)
+
+
+@pytest.mark.parametrize("kinds", [(0, 1), (False, True), (-1.0, 1.0)])
+def test_labels_are_not_taken_for_scores(kinds):
+    labels, scores = np.resize(kinds, 2000), normal(2000)
+    for metric in (metrics.eer, metrics.tmr_at_fmr, metrics.min_dcf, metrics.d_prime):
+        for arguments in ((scores, labels), (labels, scores)):
+            with pytest.raises(roe.RoeError, match="their labels"):
+                metric(*arguments)
+    assert metrics.eer(np.ones(2000), scores / 9) == 0
+    assert metrics.eer(labels, labels) == metrics.eer(scores, scores) == 0.5
+
+
+def test_a_rate_needs_enough_scores_to_show_it():
+    assert metrics.tmr_at_fmr([9], normal(50), 0.02) == metrics.tmr_at_fmr([9], normal(1000)) == 1
+    with pytest.raises(roe.RoeError, match="999 non-mated scores cannot show.*1,000"):
+        metrics.tmr_at_fmr([9], normal(999))
+    with pytest.raises(roe.RoeError, match="cannot show"):
+        metrics.threshold_at_fmr(normal(50), 0.01)
 
 
 def test_a_percentage_is_not_taken_for_a_rate():

@@ -38,6 +38,11 @@ def test_names_that_only_look_missing_are_kept():
     assert data.speakers.tolist() == ["nan", "None", "José"]
 
 
+def test_a_whole_float_is_the_same_label_as_its_integer():
+    data = Embeddings(normal(5, 4), speakers=[3, 3.0, np.float32(3), "3", 3.5])
+    assert data.speakers.tolist() == ["3", "3", "3", "3", "3.5"]
+
+
 def test_a_result_says_when_mated_pairs_may_share_a_session():
     assert "share a session" not in str(roe.evaluate(DATA, []))
     ungrouped = Embeddings(DATA.embeddings, speakers=DATA.speakers)

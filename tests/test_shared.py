@@ -30,7 +30,7 @@ def test_real_speech_from_recording_to_decision(ge2e):
     scores = np.array(
         [roe.verify(templates[a], x[b], KEY, threshold=0, context=a).score for a, b in pairs]
     )
-    assert roe.metrics.eer(scores[trials.labels], scores[~trials.labels]) < 0.08
+    assert roe.metrics.eer(scores[trials.labels], scores[~trials.labels]) < 0.07
 
 
 def test_every_good_form_verifies(ge2e):
@@ -75,3 +75,23 @@ def test_the_real_voxceleb_list():
         4708,
         "id10270/8jEAjG6SegY/00008.wav",
     )
+
+
+@pytest.mark.parametrize(
+    "change", [lambda w: w / 30, lambda w: w * 32_768, lambda w: w[16_000:28_000]]
+)
+def test_quiet_loud_and_short_audio_hold_the_clean_fmr(change, ge2e):
+    corpus, data = roe.datasets.librispeech(SHARED / "speech"), roe.datasets.builtin()
+    x = ge2e.embed([change(roe.load_audio(path)) for path in corpus.paths[::4]])
+    scheme, who = roe.DenseRoE(), corpus.speakers[::4]
+    scores = scheme.score_all(scheme.hash(x, KEY), x, KEY)[who[:, None] != who]
+    assert np.mean(scores >= roe.calibrate(data.embeddings, data.speakers).threshold) < 0.005
+
+
+@pytest.mark.parametrize("samples", [16_000, 40_000])
+def test_people_in_turn_are_refused_and_one_person_at_length_is_not(samples, ge2e):
+    paths = roe.datasets.librispeech(SHARED / "speech").paths
+    with pytest.raises(roe.RoeError, match="many voices"):
+        ge2e.embed(np.concatenate([roe.preprocess(path)[:samples] for path in paths[::16]]))
+    own = [np.concatenate([roe.preprocess(p)[:samples] for p in paths[i : i + 8]]) for i in (0, 80)]
+    assert len(ge2e.embed(own)) == 2

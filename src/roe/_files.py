@@ -2,12 +2,15 @@
 
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from roe.errors import DataError
+
+KEY_FILE_START = "roe-key-1:"
 
 
 @contextmanager
@@ -17,9 +20,13 @@ def atomic_write(path: Path, *, private: bool, replace: bool = True) -> Iterator
     draft = target.parent / f".roe-{secrets.token_hex(8)}.tmp"
     mode = 0o600 if private else 0o666
     try:
+        old = _replaceable(target) if replace else None
+        mode = mode if old is None else 0o600
         file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
         try:
             with file:
+                if old is not None:
+                    _keep_access(draft, old, private)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -33,3 +40,27 @@ def atomic_write(path: Path, *, private: bool, replace: bool = True) -> Iterator
         raise DataError(f"{path} exists and is never overwritten. Choose another name.") from error
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _replaceable(target: Path) -> os.stat_result | None:
+    if not target.is_file():
+        return None
+    with target.open(encoding="utf-8-sig", errors="replace") as file:
+        if file.read(4096).lstrip().startswith(KEY_FILE_START):
+            raise DataError(
+                f"{target} is a key file, which is never overwritten: everyone enrolled under it "
+                "would be locked out. Choose another name."
+            )
+    return target.stat()
+
+
+def _keep_access(draft: Path, old: os.stat_result, private: bool) -> None:
+    """Let nobody read the new file who could not read the old one."""
+    mode = stat.S_IMODE(old.st_mode) & (0o600 if private else 0o777)
+    if draft.stat().st_gid != old.st_gid:
+        try:
+            os.chown(draft, -1, old.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG
+    if stat.S_IMODE(draft.stat().st_mode) != mode:
+        draft.chmod(mode)

@@ -14,12 +14,12 @@ import hmac
 import re
 import secrets
 
-from roe._files import atomic_write
+from roe._files import KEY_FILE_START, atomic_write
 from roe.errors import InvalidKeyError, ParameterError
 from roe.errors.checks import PathLike, as_path, whole
 
 KEY_BYTES = 32
-_KEY_FILE = re.compile(r"roe-key-1:([0-9a-f]{64}):([0-9a-f]{8})")
+_KEY_FILE = re.compile(KEY_FILE_START + r"([0-9a-f]{64}):([0-9a-f]{8})")
 
 
 class Key:
@@ -100,7 +100,7 @@ class Key:
             Must not exist: overwriting a key would lock out everyone enrolled under it.
         """
         with atomic_write(as_path(path), private=True, replace=False) as file:
-            file.write(f"roe-key-1:{self._secret.hex()}:{self._checksum()}\n".encode())
+            file.write(f"{KEY_FILE_START}{self._secret.hex()}:{self._checksum()}\n".encode())
 
     @classmethod
     def load(cls, path: PathLike) -> Key:

@@ -39,6 +39,14 @@ def test_librispeech(tmp_path):
     assert entries(datasets.librispeech(tmp_path)) == [("84-12-0001", "84", "84-12")]
 
 
+def test_a_copy_counts_once_and_two_files_never_share_an_id(tmp_path):
+    tree(tmp_path, ["one/84-12-0001.flac", "two/84-12-0001.flac"])
+    assert len(datasets.librispeech(tmp_path)) == 1
+    (tmp_path / "two" / "84-12-0001.flac").write_text("another voice")
+    with pytest.raises(DataError, match="one/84-12-0001.flac and .*two/84-12-0001.flac"):
+        datasets.librispeech(tmp_path)
+
+
 @pytest.mark.parametrize("case", [str.upper, str.lower])
 def test_timit(case, tmp_path):
     stems = ["train/dr1/fcjf0/sa1", "train/dr1/fcjf0/si648", "test/dr8/mjln0/sx99"]

@@ -1,5 +1,7 @@
+import os
 import shutil
 from functools import partial
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -46,6 +48,14 @@ def test_the_cache_follows_audio_preprocessing_and_encoder(root, tmp_path):
     assert calls() == 12
 
 
+def test_no_embedding_is_left_on_disk_unless_asked_for():
+    home = Path(os.environ["XDG_CACHE_HOME"])
+    embed(folder(VOICES), Bands(), **AS_LOADED)
+    assert not list(home.iterdir())
+    embed(folder(VOICES), Bands(), cache=True, **AS_LOADED)
+    assert len(list(home.glob("roe/embeddings/*"))) == 12
+
+
 def test_an_interrupted_run_resumes():
     class Dying(Bands):
         def embed(self, wave):
@@ -54,8 +64,8 @@ def test_an_interrupted_run_resumes():
             return super().embed(wave)
 
     with pytest.raises(KeyboardInterrupt):
-        embed(folder(VOICES), Dying(), **AS_LOADED)
-    resumed = embed(folder(VOICES), encoder := Bands(), **AS_LOADED)
+        embed(folder(VOICES), Dying(), cache=True, **AS_LOADED)
+    resumed = embed(folder(VOICES), encoder := Bands(), cache=True, **AS_LOADED)
     assert encoder.calls == 7
     whole = embed(folder(VOICES), Bands(), cache=False, **AS_LOADED)
     np.testing.assert_array_equal(resumed.embeddings, whole.embeddings)
@@ -74,7 +84,7 @@ def test_every_unusable_recording_is_reported(root, batch_samples):
 
 
 def test_two_processes_share_a_cache():
-    run = joblib.delayed(partial(embed, folder(VOICES), Bands(), **AS_LOADED))
+    run = joblib.delayed(partial(embed, folder(VOICES), Bands(), cache=True, **AS_LOADED))
     first, second = joblib.Parallel(2)([run(), run()])
     assert first.describe() == second.describe()
 

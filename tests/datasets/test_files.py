@@ -1,6 +1,6 @@
+import struct
 import sys
 
-import kaldiio
 import numpy as np
 import pytest
 
@@ -44,11 +44,58 @@ def test_bad_npz(arrays, cause, tmp_path):
         load_embeddings(tmp_path / "a.npz")
 
 
+def write_ark(path, vectors, text=False):
+    """Write an archive, and return the lines of its scp file."""
+    data, lines = b"", []
+    for name, x in vectors.items():
+        data += f"{name} ".encode()
+        lines.append(f"{name} {path}:{len(data)}\n")
+        if text:
+            data += (" [" + "\n" * (x.ndim - 1) + f" {' '.join(map(str, x.ravel()))} ]\n").encode()
+        else:
+            kind = "FD"[x.itemsize == 8] + "VM"[x.ndim - 1]
+            sizes = b"".join(struct.pack("<bi", 4, size) for size in x.shape)
+            data += f"\0B{kind} ".encode() + sizes + x.tobytes()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return "".join(lines)
+
+
 @pytest.fixture(params=[False, True], ids=["binary", "text"])
 def archive(request, tmp_path):
     vectors = {"a": X[0], "b": X[1][None], "c": X[2].astype(float)}
-    kaldiio.save_ark(str(tmp_path / "x.ark"), vectors, str(tmp_path / "x.scp"), text=request.param)
+    (tmp_path / "x.scp").write_text(write_ark(tmp_path / "x.ark", vectors, request.param))
     return tmp_path / "x.ark"
+
+
+def test_archives_of_one_name_in_a_moved_experiment(tmp_path):
+    sets = {"enroll": {"a": X[0]}, "eval": {"b": X[1]}, "eval/data": {"c": X[2]}}
+    lines = "".join(write_ark(tmp_path / name / "x.ark", own) for name, own in sets.items())
+    scp = tmp_path / "eval" / "x.scp"
+    scp.write_text(lines.replace(f"{tmp_path}/eval/data", "data").replace(str(tmp_path), "/old"))
+    np.testing.assert_array_equal(read_kaldi(scp).embeddings, X)
+    (tmp_path / "enroll" / "x.ark").unlink()
+    with pytest.raises(DataError, match="line 1.*holds 'b', not 'a'"):
+        read_kaldi(scp)
+
+
+@pytest.mark.parametrize("now", [{"2": X[1], "1": X[0]}, {"11": X[0]}], ids=["order", "suffix"])
+def test_a_stale_scp_is_refused(now, tmp_path):
+    lines = write_ark(tmp_path / "x.ark", {"1": X[0], "2": X[1]})
+    write_ark(tmp_path / "x.ark", now)
+    (tmp_path / "x.scp").write_text(lines.replace(":2\n", ":3\n") if "11" in now else lines)
+    with pytest.raises(DataError, match="line 1.*stale"):
+        read_kaldi(tmp_path / "x.scp")
+
+
+def test_compressed_matrices(tmp_path):
+    head, quartiles = struct.pack("<ffii", -1, 2, 1, 3), struct.pack("<4H", 0, 9, 13_107, 65_535)
+    (tmp_path / "x.ark").write_bytes(
+        b"a \0BCM2 " + head + struct.pack("<3H", 0, 13_107, 65_535)
+        + b"b \0BCM3 " + head + bytes([0, 51, 255])
+        + b"c \0BCM " + head + 3 * quartiles + bytes([0, 192, 255])
+    )  # fmt: skip
+    np.testing.assert_allclose(read_kaldi(tmp_path / "x.ark").embeddings, [[-1, -0.6, 1]] * 3)
 
 
 def test_kaldi_archives_also_after_a_move(archive, tmp_path):

@@ -44,6 +44,36 @@ def test_lists_as_people_save_them(text, tmp_path):
     assert rows(read(text, tmp_path)) == [(True, "a/é.wav", "b"), (False, "a/é.wav", "007")]
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("utt1 utt2 target\n", 1),
+        ("utt1 utt2 target\nutt1 x nontarget\n", 2),
+        ("target,file1,file2\nnontarget,file3,file4\n", 2),
+        ("model test target\nmodel other nontarget\n", 2),
+        ("utt1 utt2 target\na b 1\n", 1),
+        ("who,whom,target\na,b,0\n", 1),
+        ("enroll probe target\na b target\nenroll probe target\na c nontarget\n", 2),
+    ],
+)
+def test_a_first_trial_is_told_from_a_header(text, count, tmp_path):
+    assert len(read(text, tmp_path)) == count
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "modelid\tsegmentid\tside\ttargettype\nm\tcall\ta\ttarget\nm\tcall\tb\tnontarget\n",
+        "m,call,A,target,Y,N\r\nm,call,B,nontarget,Y,N\r\n",
+    ],
+)
+def test_each_side_of_a_call_is_a_probe(text, tmp_path):
+    trials, ids = read(text, tmp_path), np.array(["call.sph:B", "m", "call_a"])
+    assert rows(trials) == [(True, "m", "call-a"), (False, "m", "call-b")]
+    assert trials.locate(ids, ids, "here")[1][:, 1].tolist() == [2, 0]
+    assert rows(read(text.rsplit("m", 1)[0], tmp_path)) == [(True, "m", "call")]
+
+
 def test_ids_with_spaces_or_that_look_like_labels_or_comments(tmp_path):
     assert rows(read('1 "my file" b\n', tmp_path)) == [(True, "my file", "b")]
     assert rows(read("1 5 0\n0 3 7\n", tmp_path)) == [(True, "5", "0"), (False, "3", "7")]
@@ -61,6 +91,8 @@ def test_ids_with_spaces_or_that_look_like_labels_or_comments(tmp_path):
         ("label,enroll,probe\n1,,b\n", "line 2: a recording's id is empty"),
         ('label,enroll,probe\n1,"a,b\n', "line 2"),
         ("1 a 0\n0 b 1\n", "could be the labels"),
+        ("utt1 utt2 target\na b nontarget\n", "a header or a trial"),
+        ("1 a b\n0 a b\n", "both mated and non-mated"),
         ("who,with,what\n", "line 1: expected"),
         ("label,enroll,probe\n", "no trials"),
         ("", "no trials"),

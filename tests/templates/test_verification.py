@@ -31,7 +31,13 @@ def test_several_embeddings_count_equally():
     x = normal(3, 256) * [[1], [10], [1000]]
     template = roe.enroll(x, KEY, context=CONTEXT)
     mean = (x / np.linalg.norm(x, axis=1, keepdims=True)).mean(axis=0)
-    assert verify(template, mean).score > 0.99
+    expected = template.scheme.hash(mean, template.derived_key(KEY, CONTEXT))
+    assert template.scheme.match(template.codes, expected) > 0.999
+
+
+def test_a_decision_never_prints_its_score():
+    decision = verify(roe.enroll(X, KEY, context=CONTEXT))
+    assert f"{decision} {decision!r}" == "Decision(accepted=True) Decision(accepted=True)"
 
 
 def test_no_two_templates_share_parameters_and_none_holds_its_context():

@@ -5,7 +5,7 @@ from roe.datasets.embeddings import Embeddings, builtin, load_embeddings
 from roe.datasets.extraction import embed
 from roe.datasets.kaldi import read_kaldi
 from roe.datasets.sampling import make_trials
-from roe.datasets.trial_lists import read_trials
+from roe.datasets.trial_lists import read_scores, read_trials
 from roe.datasets.trials import Trials
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "load_embeddings",
     "make_trials",
     "read_kaldi",
+    "read_scores",
     "read_trials",
     "timit",
     "voxceleb1",

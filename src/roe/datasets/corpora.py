@@ -1,5 +1,6 @@
 """Finding the recordings of a corpus, and who speaks in each."""
 
+import filecmp
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -132,7 +133,7 @@ def voxceleb1(root: PathLike, trials: Trials | PathLike | None = None) -> Corpus
         trials = trials if isinstance(trials, Trials) else read_trials(trials)
         ids = np.array([entry[0] for entry, _ in found])
         enrolments, pairs = trials.locate(ids, ids, str(root))
-        found = [found[row] for row in np.union1d(enrolments, pairs[:, 1])]
+        found = [found[row] for row in np.union1d(enrolments[enrolments >= 0], pairs[:, 1])]
     return _corpus(found, "VoxCeleb1", trials)
 
 
@@ -169,11 +170,17 @@ def timit(root: PathLike, *, subset: str | None = None, include_sa: bool = False
 def _scan(
     root: Path, describe: Callable[[Path], Entry | None], layout: str
 ) -> list[tuple[Entry, Path]]:
-    """Return the first file with each id, in order of id."""
+    """Return the files in order of id. A copy counts once; two different files need two ids."""
     found: dict[str, tuple[Entry, Path]] = {}
     for path in _files(root.absolute(), ()):
         if entry := describe(path):
-            found.setdefault(entry[0], (entry, path))
+            first = found.setdefault(entry[0], (entry, path))[1]
+            converted = path.with_suffix("") == first  # TIMIT's SA1.WAV.wav
+            if not (path == first or converted or filecmp.cmp(first, path, shallow=False)):
+                raise DataError(
+                    f"Two different files have the id {entry[0]}: {first} and {path}. Pass a "
+                    "folder that holds one of them, or give them ids of their own in a Corpus."
+                )
     if not found:
         raise DataError(f"{root} holds no recordings laid out as {layout}. Check the path.")
     return sorted(found.values())

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._files import atomic_write
+from roe.datasets.text import two_columns
 from roe.errors import DataError, EmbeddingError, RoeError
 from roe.errors.checks import Array, PathLike, as_labels, as_path, some
 from roe.hashing.embeddings import checked_embeddings
@@ -139,6 +140,37 @@ def load_embeddings(path: PathLike) -> Embeddings:
         return Embeddings(**arrays, info=info, unusable=about.get("unusable"))
     except RoeError as error:
         raise DataError(f"{path}: {error}") from error
+
+
+def from_vectors(
+    entries: Sequence[tuple[str, Array]], path: Path, utt2spk: PathLike | None
+) -> Embeddings:
+    """Return the embeddings that a file holds by id."""
+    if not entries:
+        raise DataError(f"{path} is empty: it holds no embeddings.")
+    ids, vectors = [name for name, _ in entries], [vector.squeeze() for _, vector in entries]
+    for name, vector in zip(ids, vectors, strict=True):
+        if vector.ndim != 1 or vector.shape != vectors[0].shape:
+            raise DataError(
+                f"{path} must hold one vector of one length for each id, but {name!r} has shape "
+                f"{vector.shape} and {ids[0]!r} has {vectors[0].shape}."
+            )
+    speakers = None if utt2spk is None else read_speakers(as_path(utt2spk), ids)
+    try:
+        return Embeddings(np.stack(vectors), ids, speakers, info={"file": path.name})
+    except RoeError as error:
+        raise DataError(f"{path}: {error}") from error
+
+
+def read_speakers(path: Path, ids: list[str]) -> list[str]:
+    """Return each id's speaker, from lines of "recording speaker"."""
+    speakers: dict[str, str] = {}
+    for number, name, speaker in two_columns(path):
+        if len(speaker.split()) > 1 or speakers.setdefault(name, speaker) != speaker:
+            raise DataError(f"{path}, line {number}: {name} has two speakers. Is this spk2utt?")
+    if missing := [name for name in ids if name not in speakers]:
+        raise DataError(f"{path} gives no speaker for {len(missing)} recordings:{some(missing)}")
+    return [speakers[name] for name in ids]
 
 
 def builtin() -> Embeddings:

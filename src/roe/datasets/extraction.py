@@ -12,8 +12,8 @@ from roe.datasets import cache as disk
 from roe.datasets.corpora import Corpus
 from roe.datasets.embeddings import Embeddings
 from roe.encoders import Encoder
-from roe.errors import AudioError, DataError, EmbeddingError, ParameterError
-from roe.errors.checks import Array, PathLike, as_array, jobs, some
+from roe.errors import AudioError, DataError, EmbeddingError, ParameterError, RoeError
+from roe.errors.checks import Array, PathLike, as_array, jobs, some, whole
 from roe.hashing.embeddings import checked_embeddings
 
 STEPS = ("remove_offset", "level", "keep_speech")
@@ -25,13 +25,14 @@ def embed(
     encoder: Encoder,
     *,
     preprocess: bool | Mapping[str, bool] = True,
+    channel: int | Sequence[int] | None = None,
     degrade: Callable[[Array], Array] | None = None,
-    cache: PathLike | bool = True,
+    cache: PathLike | bool = False,
     max_seconds: float = 3600.0,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Embeddings:
-    """Embed every recording of a corpus. A killed run resumes from its cache.
+    """Embed every recording of a corpus.
 
     Parameters
     ----------
@@ -41,11 +42,15 @@ def embed(
         Anything with ``embed``, ``dim`` and ``id``.
     preprocess : bool or mapping
         False embeds the audio as loaded; ``{"keep_speech": False}`` leaves out one step.
+    channel : int or list of int, optional
+        The channel of every recording, or of each. Without it, a call with a person on each
+        channel is unusable.
     degrade : callable, optional
         Changes each 16 kHz waveform before preprocessing, as `roe.audio.telephone` does.
     cache : path or bool
-        A folder of unprotected embeddings, keyed by the audio, the preprocessing and
-        ``encoder.id``. True means roe/embeddings under $XDG_CACHE_HOME or ~/.cache.
+        A folder in which to keep unprotected embeddings, so that a killed run resumes. They are
+        keyed by the audio, the preprocessing and ``encoder.id``. By default none are kept.
+        True means roe/embeddings under $XDG_CACHE_HOME or ~/.cache.
     max_seconds : float
         Longer recordings are unusable.
     n_jobs : int, optional
@@ -67,7 +72,8 @@ def embed(
             "embed, dim and id, as from roe.GE2E.from_pretrained()."
         )
     job = _Job(encoder, _steps(preprocess), degrade, disk.cache_folder(cache), max_seconds)
-    tasks = (delayed(job.run)(corpus.paths[i : i + CHUNK]) for i in range(0, len(corpus), CHUNK))
+    sources = list(zip(corpus.paths, _channels(channel, len(corpus)), strict=True))
+    tasks = (delayed(job.run)(sources[i : i + CHUNK]) for i in range(0, len(corpus), CHUNK))
     results: list[Array | str] = []
     with tqdm(total=len(corpus), desc="Embedding", unit="file", disable=not progress) as bar:
         for chunk in Parallel(jobs(n_jobs), return_as="generator")(tasks):
@@ -84,6 +90,15 @@ def _steps(preprocess: bool | Mapping[str, bool]) -> dict[str, bool] | None:
     if not isinstance(chosen, Mapping) or set(chosen) - set(STEPS):
         raise ParameterError(f"preprocess is True, False or a mapping with keys among {STEPS}.")
     return {step: bool(chosen.get(step, True)) for step in STEPS}
+
+
+def _channels(channel: int | Sequence[int] | None, count: int) -> list[int | None]:
+    if channel is None:
+        return [None] * count
+    each = [channel] * count if np.ndim(channel) == 0 else as_array(channel, "channel").tolist()
+    if len(each) != count:
+        raise ParameterError(f"channel is one number, or one for each of {count} recordings.")
+    return [whole(one, "channel", 0) for one in each]
 
 
 def _collect(corpus: Corpus, results: list[Array | str], info: Mapping[str, object]) -> Embeddings:
@@ -109,32 +124,34 @@ class _Job:
     folder: Path | None
     max_seconds: float
 
-    def run(self, paths: Sequence[Path]) -> list[Array | str]:
-        """Return an embedding, or the cause of there being none, for each path."""
-        done: dict[Path, Array | str] = {}
-        waiting: dict[Path, tuple[Array, Path | None]] = {}
-        for path in paths:
+    def run(self, sources: Sequence[tuple[Path, int | None]]) -> list[Array | str]:
+        """Return an embedding, or the cause of there being none, for each file and channel."""
+        done: dict[int, Array | RoeError] = {}
+        waiting: dict[int, tuple[Array, Path | None]] = {}
+        for i, source in enumerate(sources):
             try:
-                wave, entry = self._load(path)
+                wave, entry = self._load(*source)
                 if entry and (cached := disk.read(entry)) is not None:
-                    done[path] = cached
+                    done[i] = cached
                 else:
-                    waiting[path] = self._prepare(wave), entry
+                    waiting[i] = self._prepare(wave), entry
             except AudioError as error:
-                done[path] = f"{path}: {str(error).removeprefix(f'{path}: ')}"
+                done[i] = error.with_traceback(None)
             samples = sum(len(wave) for wave, _ in waiting.values())
-            if waiting and (
-                samples > getattr(self.encoder, "batch_samples", 0) or path is paths[-1]
-            ):
+            is_due = samples > getattr(self.encoder, "batch_samples", 0) or i == len(sources) - 1
+            if waiting and is_due:
                 done |= self._embed(waiting)
                 waiting = {}
-        return [done[path] for path in paths]
+        results = ((path, done[i]) for i, (path, _) in enumerate(sources))
+        return [
+            f"{path}: {str(r).removeprefix(f'{path}: ')}" if isinstance(r, RoeError) else r
+            for path, r in results
+        ]
 
-    def _load(self, path: Path) -> tuple[Array, Path | None]:
-        from roe.audio import load_audio
-        from roe.audio.preprocessing import VERSION
+    def _load(self, path: Path, channel: int | None) -> tuple[Array, Path | None]:
+        from roe.audio.preprocessing import VERSION, load_one_voice
 
-        wave = load_audio(path, max_seconds=self.max_seconds)
+        wave = load_one_voice(path, None, channel, self.max_seconds)
         wave = as_array(self.degrade(wave), "Degraded audio") if self.degrade else wave
         recipe = repr((self.encoder.id, self.encoder.dim, self.steps, VERSION))
         return wave, self.folder and disk.entry(self.folder, wave, recipe)
@@ -144,9 +161,10 @@ class _Job:
 
         if self.steps is None:
             return wave
-        return preprocess(wave, SAMPLE_RATE, max_seconds=self.max_seconds + 1, **self.steps)
+        limit = self.max_seconds + 1
+        return preprocess(wave, SAMPLE_RATE, channel=None, max_seconds=limit, **self.steps)
 
-    def _embed(self, waiting: dict[Path, tuple[Array, Path | None]]) -> dict[Path, Array | str]:
+    def _embed(self, waiting: dict[int, tuple[Array, Path | None]]) -> dict[int, Array | RoeError]:
         waves = [wave for wave, _ in waiting.values()]
         try:
             raw = as_array(
@@ -160,8 +178,8 @@ class _Job:
             embeddings = checked_embeddings(raw, self.encoder.dim).reshape(len(waves), -1)
         except (AudioError, EmbeddingError) as error:
             if len(waves) == 1:
-                return {path: f"{path}: {error}" for path in waiting}
-            return {path: self._embed({path: item})[path] for path, item in waiting.items()}
+                return dict.fromkeys(waiting, error.with_traceback(None))
+            return {i: self._embed({i: item})[i] for i, item in waiting.items()}
         for (_, entry), embedding in zip(waiting.values(), embeddings, strict=True):
             if entry:
                 disk.write(entry, embedding)

@@ -1,30 +1,36 @@
 """Reading embeddings from Kaldi's ark and scp files, as WeSpeaker and ESPnet write them.
 
-kaldiio's own loaders run the commands in an scp file and unpickle objects in an ark file. These
-are data, so only its parsers of plain vectors are used.
+An archive is a run of entries: an id, a space and a vector. A line of an scp file gives an id, an
+archive and the offset of the vector. Kaldi's tools would also run a command there; roe never does.
 """
 
 import re
+import struct
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, BinaryIO
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
 
 import numpy as np
 
-from roe.datasets.embeddings import Embeddings
-from roe.datasets.text import read_lines
-from roe.errors import DataError, RoeError
-from roe.errors.checks import Array, PathLike, as_path, import_extra, some
+from roe.datasets.embeddings import Embeddings, from_vectors
+from roe.datasets.text import AUDIO_SUFFIX, two_columns
+from roe.errors import DataError
+from roe.errors.checks import Array, PathLike, as_path
+
+MAX_VALUES = 2**24  # in one entry, so that a damaged size cannot exhaust memory
 
 
 def read_kaldi(path: PathLike, utt2spk: PathLike | None = None) -> Embeddings:
-    """Read embeddings from a Kaldi archive. This needs the "kaldi" extra.
+    """Read embeddings from a Kaldi archive.
 
     Parameters
     ----------
     path : str or path
         A binary or text .ark file, or a .scp file that points into such files. An archive that is
-        not where the scp file says is looked for beside it.
+        not where the scp file says is looked for from the scp file's folder and those above it.
+        Each offset must be that of its own id.
     utt2spk : str or path, optional
         Lines of "recording speaker". Without it, `evaluate` needs a trial list.
 
@@ -32,26 +38,18 @@ def read_kaldi(path: PathLike, utt2spk: PathLike | None = None) -> Embeddings:
     -------
     Embeddings
     """
-    path, parsers = as_path(path), import_extra("kaldiio.matio", "kaldi")
+    path = as_path(path)
     try:
-        entries = list((_read_scp if path.suffix.lower() == ".scp" else _read_ark)(path, parsers))
+        if path.suffix.lower() == ".scp":
+            entries = list(_read_scp(path))
+        else:
+            entries = [(name, vector) for _, name, vector in _read_ark(path)]
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    if not entries:
-        raise DataError(f"{path} is empty: it holds no embeddings.")
-    ids, sizes = [name for name, _ in entries], sorted({len(vector) for _, vector in entries})
-    if len(sizes) > 1:
-        raise DataError(f"{path} must hold vectors of one length, but has the lengths {sizes}.")
-    speakers = None if utt2spk is None else _speakers(as_path(utt2spk), ids)
-    try:
-        return Embeddings(
-            np.stack([v for _, v in entries]), ids, speakers, info={"file": path.name}
-        )
-    except RoeError as error:
-        raise DataError(f"{path}: {error}") from error
+    return from_vectors(entries, path, utt2spk)
 
 
-def _read_ark(path: Path, parsers: Any) -> Iterator[tuple[str, Array]]:
+def _read_ark(path: Path) -> Iterator[tuple[int, str, Array]]:
     with path.open("rb") as file:
         while head := file.read(4096):
             if not head.strip():
@@ -59,63 +57,107 @@ def _read_ark(path: Path, parsers: Any) -> Iterator[tuple[str, Array]]:
             found = re.match(rb"(?:\xef\xbb\xbf)?\s*(\S+)[ \t]", head)
             if not found:
                 raise DataError(f"{path} is cut off, or is not a Kaldi archive.")
-            file.seek(found.end() - len(head), 1)
-            name = found[1].decode(errors="replace")
-            yield name, _vector(file, parsers, f"{path}, entry {name[:100]!r}")
+            offset, name = file.seek(found.end() - len(head), 1), found[1].decode(errors="replace")
+            yield offset, name, _vector(file, f"{path}, entry {name[:100]!r}")
 
 
-def _read_scp(path: Path, parsers: Any) -> Iterator[tuple[str, Array]]:
-    for number, name, place in _two_columns(path):
+def _read_scp(path: Path) -> Iterator[tuple[str, Array]]:
+    contents, places = cache(_by_offset), cache(_places)
+    written_as: dict[Path, str] = {}
+    for number, name, place in two_columns(path):
         where = f"{path}, line {number}"
         if place.endswith("|") or place.startswith("|"):
-            raise DataError(f"{where}: this is a command, which roe never runs. Write an ark file.")
-        archive, offset = re.findall(r"^(.+?)(?::(\d{1,18}))?$", place)[0]
-        beside = path.with_name(Path(archive).name or path.name)
-        if not Path(archive).is_file() and not beside.is_file():
-            raise DataError(f"{where}: {archive} does not exist, nor is it beside the scp file.")
-        with (Path(archive) if Path(archive).is_file() else beside).open("rb") as file:
-            file.seek(int(offset or 0))
-            yield name, _vector(file, parsers, where)
+            raise DataError(
+                f"{where}: this is a command, which roe never runs. Write an ark file of "
+                "embeddings; a wav.scp lists recordings."
+            )
+        if AUDIO_SUFFIX.search(place):
+            raise DataError(
+                f"{where}: this lists recordings, as wav.scp does. Pass the embeddings' list, such "
+                "as xvector.scp, or embed the recordings with roe.datasets.embed."
+            )
+        written, offset = re.findall(r"^(.+?)(?::(\d{1,18}))?$", place)[0]
+        archives = places(written, path)
+        if not archives:
+            raise DataError(f"{where}: {written} does not exist, nor is it near the scp file.")
+        if not offset:  # a file of one vector holds no id, so only its path can vouch for it
+            if written_as.setdefault(archives[0], written) != written:
+                raise DataError(f"{where}: {written} does not exist. Correct its path.")
+            with archives[0].open("rb") as file:
+                yield name, _vector(file, where)
+            continue
+        entries = (contents(archive).get(int(offset)) for archive in archives)
+        if (entry := next((e for e in entries if e and e[0] == name), None)) is None:
+            other = contents(archives[0]).get(int(offset))
+            raise DataError(
+                f"{where}: at offset {offset}, {archives[0]} holds "
+                f"{repr(other[0]) if other else 'no whole vector'}, not {name!r}. The scp file is "
+                "stale, or the archive is cut off or another of that name. Read the .ark itself."
+            )
+        yield entry
 
 
-def _vector(file: BinaryIO, parsers: Any, where: str) -> Array:
-    start = file.tell()
-    head = file.read(10)
-    file.seek(start)
+def _places(written: str, scp: Path) -> list[Path]:
+    """Return where an archive may be: the more of its written path agrees, the earlier."""
+    parts, folders = PureWindowsPath(written).parts, scp.absolute().parents
+    moved = [
+        folder.joinpath(*parts[start:])
+        for start in range(len(parts))
+        for folder in (folders if start < len(parts) - 1 else folders[:1])
+    ]
+    found = []
+    for place in [Path(written), *moved]:
+        with suppress(OSError, ValueError):
+            found += [place.resolve()] if place.is_file() else []
+    return list(dict.fromkeys(found))
+
+
+def _by_offset(path: Path) -> dict[int, tuple[str, Array]]:
+    entries = {}
+    with suppress(DataError):  # a line that points at or past the damage reports it
+        for offset, name, vector in _read_ark(path):
+            entries[offset] = name, vector
+    return entries
+
+
+def _vector(file: BinaryIO, where: str) -> Array:
     try:
-        parse = parsers.read_matrix_or_vector if head[:2] == b"\0B" else _text_vector
-        values = np.asarray(parse(file))
-    except Exception as error:  # kaldiio signals damage with assertions, among others
+        start = file.read(2)
+        values = _binary(file) if start == b"\0B" else _text(start + file.readline(), file)
+    except (ValueError, KeyError, struct.error) as error:
         raise DataError(f"{where}: this is not a whole Kaldi vector of numbers.") from error
-    if head[3:4] == b"V" and values.size != int.from_bytes(head[6:], "little"):
-        raise DataError(f"{where}: the archive is cut off.")
     if values.squeeze().ndim != 1:
         raise DataError(f"{where}: expected one embedding, and found shape {values.shape}.")
     return values.ravel()
 
 
-def _text_vector(file: BinaryIO) -> Array:
-    """Parse "[ 1 2.5 ]", which kaldiio would take for integers because of its first value."""
-    text = file.readline()
-    while b"]" not in text and text.lstrip().startswith(b"[") and (more := file.readline()):
-        text += more
-    (inside,) = re.findall(rb"^\s*\[(.*)\]\s*$", text, re.DOTALL)
+def _binary(file: BinaryIO) -> Array:
+    """Parse a vector or matrix of floats or doubles, or a matrix compressed to integers."""
+
+    def numbers(dtype: str, *shape: int) -> Array:
+        count = shape[0] * shape[1]
+        if min(shape) < 1 or count > MAX_VALUES:
+            raise ValueError(shape)
+        return np.frombuffer(file.read(count * np.dtype(dtype).itemsize), dtype).reshape(shape)
+
+    kind = file.read(3)
+    if kind[:2] != b"CM":
+        dtype = {b"F": "<f4", b"D": "<f8"}[kind[:1]]
+        axes = {b"V ": 1, b"M ": 2}[kind[1:]]
+        return numbers(dtype, *[1, *struct.unpack("<" + "xi" * axes, file.read(5 * axes))][-2:])
+    file.read(kind != b"CM ")
+    low, span, rows, columns = struct.unpack("<ffii", file.read(16))
+    if kind != b"CM ":
+        codes = numbers({b"CM2": "<u2", b"CM3": "u1"}[kind], rows, columns)
+        return np.asarray(low + span * (codes / np.iinfo(codes.dtype).max), np.float32)
+    quartiles = low + span * (numbers("<u2", columns, 4) / 65_535)  # 0, 25, 75 and 100 %
+    pairs = zip(numbers("u1", columns, rows), quartiles, strict=True)
+    return np.array([np.interp(codes, [0, 64, 192, 255], q) for codes, q in pairs], np.float32).T
+
+
+def _text(text: bytes, file: BinaryIO) -> Array:
+    lines = [text]
+    while b"]" not in lines[-1] and text.lstrip().startswith(b"[") and (more := file.readline()):
+        lines.append(more)
+    (inside,) = re.findall(rb"^\s*\[(.*)\]\s*$", b"".join(lines), re.DOTALL)
     return np.array([row.split() for row in inside.strip().splitlines()], np.float32)
-
-
-def _speakers(path: Path, ids: list[str]) -> list[str]:
-    speakers: dict[str, str] = {}
-    for number, name, speaker in _two_columns(path):
-        if len(speaker.split()) > 1 or speakers.setdefault(name, speaker) != speaker:
-            raise DataError(f"{path}, line {number}: {name} has two speakers. Is this spk2utt?")
-    if missing := [name for name in ids if name not in speakers]:
-        raise DataError(f"{path} gives no speaker for {len(missing)} recordings:{some(missing)}")
-    return [speakers[name] for name in ids]
-
-
-def _two_columns(path: Path) -> Iterator[tuple[int, str, str]]:
-    for number, line in read_lines(path):
-        fields = line.strip().split(maxsplit=1)
-        if len(fields) != 2:
-            raise DataError(f"{path}, line {number}: expected two fields in {line[:200]!r}.")
-        yield number, fields[0], fields[1]

@@ -1,12 +1,18 @@
-"""Reading a text file as numbered lines."""
+"""Reading a text file as lines and fields."""
 
+import csv
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from roe.errors import DataError
 
+DELIMITERS = ("\t", ",", ";", "|", " ")
+AUDIO_SUFFIX = re.compile(r"\.(wav|flac|m4a|mp3|ogg|opus|sph)$", re.IGNORECASE)
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """Return the lines that are not blank, each with its number."""
+
+def read_lines(path: Path) -> list[str]:
+    """Return all the lines of a UTF-8 file."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -18,4 +24,36 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
         ) from error
     if "\0" in text:
         raise DataError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
-    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    return text.split("\n")
+
+
+def is_blank(line: str) -> bool:
+    """Tell whether a line holds nothing, or is a spreadsheet's empty row."""
+    return not line.strip().strip(' \t,;|"\x1a')
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """Split a line, leaving off empty fields at its end; broken quoting gives no fields."""
+    if delimiter == " ":
+        line = " ".join(line.split()) if '"' not in line else line.strip().replace("\t", " ")
+    try:
+        reader = csv.reader(
+            [line.rstrip()], delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        fields = [field.strip() for field in next(reader)]
+    except csv.Error:
+        return []
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def two_columns(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Yield each line's number, first word and rest, as in Kaldi's tables."""
+    for number, line in enumerate(read_lines(path), 1):
+        if is_blank(line):
+            continue
+        fields = line.strip().split(maxsplit=1)
+        if len(fields) != 2:
+            raise DataError(f"{path}, line {number}: expected two fields in {line[:200]!r}.")
+        yield number, fields[0], fields[1]

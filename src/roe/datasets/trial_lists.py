@@ -1,170 +1,180 @@
-"""Reading trial lists: VoxCeleb's, Kaldi's, VOiCES's and CSV with a header."""
+"""Reading trial lists, and other systems' scores for them."""
 
-import csv
-import re
-import reprlib
-from dataclasses import dataclass
+import warnings
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from roe.datasets.text import read_lines
-from roe.datasets.trials import Trials
+from roe.datasets.layouts import SPOOFED, Columns, Layout, find_layout, parse_label, parse_score
+from roe.datasets.text import DELIMITERS, is_blank, read_lines, split
+from roe.datasets.trials import Trials, as_trials, find_ids, renumber
 from roe.errors import DataError
-from roe.errors.checks import PathLike, as_path
-
-MATED = re.compile(r"1([.,]0*)?(e[+-]?0+)?|target|tgt|true|yes|mated|genuine|same", re.IGNORECASE)
-NON_MATED = re.compile(
-    r"0([.,]0*)?(e[+-]?0+)?|non[-_]?(target|mated)|imp(ost[eo]r)?|false|no|different", re.IGNORECASE
-)
-COLUMNS = {
-    "label": r"(is)?(label|target|targettype|mated|same|samespeaker|key|class|groundtruth)",
-    "enroll": r"(enroll?(ment)?|model|ref(erence)?)(id|file|path|wav|utt)?|(utt|file|path|wav)[1a]",
-    "probe": r"(probe|test|segment)(id|file|path|wav|utt)?|(utt|file|path|wav)[2b]",
-}
-DELIMITERS = ("\t", ",", ";", "|", " ")
-TITLE_LINES = 30  # how far down a header may be
-MAX_ID = 4096
+from roe.errors.checks import Array, PathLike, as_path, some
 
 
-@dataclass(frozen=True)
-class _Layout:
-    delimiter: str
-    label: int
-    enroll: int
-    probe: int
-    width: int = 3
-
-
-def read_trials(path: PathLike) -> Trials:
+def read_trials(
+    path: PathLike,
+    *,
+    models: PathLike | Mapping[str, Sequence[str]] | None = None,
+    columns: Columns | None = None,
+) -> Trials:
     """Read a trial list.
 
     Parameters
     ----------
     path : str or path
-        UTF-8 text with a trial on each line: "label enroll probe" as VoxCeleb has it, "enroll
-        probe label" as Kaldi and VOiCES have it, or CSV whose header names the columns label,
-        enroll and probe. Labels are 1/0, target/nontarget, tgt/imp or true/false.
+        UTF-8 text with a trial on each line, as VoxCeleb, Kaldi, ESPnet, NIST SRE or ASVspoof has
+        it, or under a header that names the columns label, enroll and probe. Labels are 1/0,
+        target/nontarget, tgt/imp or true/false. Spoofed trials are left out, with a warning.
+        If a list names a side b, each probe's id ends in its side, as in "call01-a".
+    models : path or mapping, optional
+        For trials that name a model: its recordings. A file has a model and one or more of its
+        recordings on each line, as Kaldi's spk2utt does.
+    columns : list or mapping, optional
+        For any other layout: ``["enroll", None, "probe", "label"]``, or by heading or number,
+        ``{"enroll": "Model", "probe": "Segment", "label": "Truth"}``. "side" is optional.
 
     Returns
     -------
     Trials
     """
     path = as_path(path)
-    lines = [(n, line) for n, line in read_lines(path) if line.strip(' \t,;|"\x1a')]
-    layout, lines = _find_layout(path, lines)
+    labels, ids, pairs = _read_pairs(path, "label", columns)
+    source = path.name
+    if spoofed := int(np.sum(labels == SPOOFED)):
+        warnings.warn(f"{path}: {spoofed:,} spoofed trial(s) are set aside.", stacklevel=2)
+        source += f", less {spoofed:,} spoofed trial(s)"
+        labels, pairs = labels[labels != SPOOFED], pairs[labels != SPOOFED]
+    keys = np.sort(2 * _keys(pairs, len(ids)) + (labels == 1))
+    if len(clashes := keys[1:][keys[1:] ^ keys[:-1] == 1] // 2):
+        raise DataError(
+            f"{path} has trials that are both mated and non-mated. If another column tells them "
+            "apart, pass it as 'side' in columns=:"
+            + some([" ".join(ids[list(divmod(key, len(ids)))]) for key in clashes[:21]])
+        )
+    trials = Trials._compact(labels == 1, ids, np.arange(len(ids))[:, None], pairs, source)
+    if models is None:
+        return trials
+    if not isinstance(models, Mapping):
+        models = _read_models(as_path(models, "models"), set(ids[np.unique(pairs[:, 0])].tolist()))
+    return trials.with_models(models)
+
+
+def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = None) -> Array:
+    """Read another system's scores, matched to the trials by their ids.
+
+    Parameters
+    ----------
+    path : str or path
+        UTF-8 text in any order: "enroll probe score", perhaps with a label after it, "score enroll
+        probe", or columns under a header. Scores of other trials are passed over.
+    trials : Trials
+        Each needs a score, and may have no more scores than it has places in the list.
+    columns : list or mapping, optional
+        As in `read_trials`, with "score" in place of "label".
+
+    Returns
+    -------
+    ndarray of shape (len(trials),)
+    """
+    path, trials = as_path(path), as_trials(trials)
+    scores, ids, pairs = _read_pairs(path, "score", columns)
+    ends = [find_ids(names, ids) for names in (trials.enrolment_names(), trials.ids)]
+    wanted = np.column_stack([end[rows] for end, rows in zip(ends, trials.pairs.T, strict=True)])
+    wanted_keys = np.where(wanted.min(axis=1) < 0, -1, _keys(wanted, len(ids)))
+    keys, first, which, given = np.unique_all(_keys(pairs, len(ids)))
+    place = np.searchsorted(keys, wanted_keys).clip(max=len(keys) - 1)
+    listed = np.bincount(place, minlength=len(keys))
+    differs = np.bincount(which, scores != scores[first][which])
+    for fault, rows in (
+        ("no score", np.flatnonzero(keys[place] != wanted_keys)),
+        ("repeated scores", np.flatnonzero(((given > listed) | (differs > 0))[place])),
+    ):
+        if len(rows):
+            names = trials.enrolment_names()[trials.pairs[rows, 0]], trials.probe[rows]
+            lines = [f"{a} {b}" for a, b in zip(*names, strict=True)]
+            raise DataError(f"{path} has {fault} for {len(rows):,} of the trials:{some(lines)}")
+    found: Array = scores[first[place]]
+    return found
+
+
+def _keys(pairs: Array, count: int) -> Array:
+    return pairs[:, 0].astype(np.int64) * count + pairs[:, 1]
+
+
+def _read_pairs(path: Path, value: str, columns: Columns | None) -> tuple[Array, Array, Array]:
+    """Return each line's label or score, the distinct ids, and each line's two places in them."""
+    lines = read_lines(path)
+    layout, start = find_layout(path, lines, value, columns)
     ids: dict[str, int] = {}
-    labels, pairs = [], []
-    for number, line in lines:
-        if line.startswith("# "):
+    values, ends, sides = array("d"), array("i"), []
+    parse = cache(parse_label) if value == "label" else parse_score
+    # A line with no quotes and two known ids, as nearly all are, needs only a split.
+    is_simple = {"side", "enroll*probe"}.isdisjoint(layout.roles)
+    width, delimiter = len(layout.roles) * is_simple, layout.delimiter.strip(" ") or None
+    v, e, p = (layout.roles.index(role) if is_simple else 0 for role in (value, "enroll", "probe"))
+    for number, line in enumerate(islice(lines, start, None), start + 1):
+        fields = line.split(delimiter)
+        if len(fields) == width > 0 and '"' not in line and line[0] != "#":
+            try:
+                found, left, right = parse(fields[v]), ids[fields[e]], ids[fields[p]]
+            except (KeyError, DataError):
+                pass
+            else:
+                values.append(found)
+                ends.append(left)
+                ends.append(right)
+                continue
+        if is_blank(line) or line.startswith("# ") or (start and line == lines[start - 1]):
             continue
         try:
-            label, *names = _trial(line, layout)
+            found, *names, side = layout.parse(line)
         except DataError as error:
             if _is_remark(line, layout):
                 continue
             raise DataError(f"{path}, line {number}: {error} It reads {line[:200]!r}.") from None
-        labels.append(label)
-        pairs += [ids.setdefault(str(name), len(ids)) for name in names]
-    if not labels:
+        values.append(found)
+        ends.extend(ids.setdefault(name, len(ids)) for name in names)
+        sides.append(side)
+    if not values:
         raise DataError(f"{path} holds no trials.")
-    enrolments, indices = np.arange(len(ids))[:, None], np.array(pairs, np.int32).reshape(-1, 2)
-    return Trials._compact(np.array(labels), np.array(list(ids)), enrolments, indices, path.name)
+    pairs = np.array(ends, np.int32).reshape(-1, 2)
+    if set(sides) - {"", "a"}:
+        names = list(ids)
+        sided = (f"{names[i]}-{side}" for i, side in zip(pairs[:, 1].tolist(), sides, strict=True))
+        pairs[:, 1] = [ids.setdefault(name, len(ids)) for name in sided]
+    used, places = renumber(pairs.ravel(), len(ids))
+    return np.array(values), np.array(list(ids))[used], places.reshape(-1, 2)
 
 
-def _find_layout(path: Path, lines: list[tuple[int, str]]) -> tuple[_Layout, list[tuple[int, str]]]:
-    """Return the layout, and the lines below the header if there is one."""
-    for position, (_, line) in enumerate(lines[:TITLE_LINES]):
-        for delimiter in DELIMITERS:
-            if layout := _header(_fields(line.removeprefix("#"), delimiter), delimiter):
-                return layout, lines[position + 1 :]
-        if not line.startswith("#") and (layouts := _layouts_of(line)):
-            return _settle(path, layouts, lines), lines
-    if not lines:
-        raise DataError(f"{path} holds no trials.")
-    raise DataError(
-        f"{path}, line {lines[0][0]}: expected 'label enroll probe', 'enroll probe label' or a "
-        f"header that names label, enroll and probe. It reads {lines[0][1][:200]!r}."
-    )
-
-
-def _header(fields: list[str], delimiter: str) -> _Layout | None:
-    names = [re.sub(r"[\s_-]", "", field.lower()) for field in fields]
-    found = {
-        role: [i for i, name in enumerate(names) if re.fullmatch(pattern, name)]
-        for role, pattern in COLUMNS.items()
-    }
-    if len(found["label"]) != 1:
-        return None
-    label = found["label"][0]
-    if len(found["enroll"]) == len(found["probe"]) == 1:
-        return _Layout(delimiter, label, found["enroll"][0], found["probe"][0], len(fields))
-    others = [i for i, name in enumerate(names) if name and i != label]
-    if len(others) == 2 and names[label] == "label" and delimiter != " ":
-        in_order = others[0] not in found["probe"] and others[1] not in found["enroll"]
-        enroll, probe = others if in_order else reversed(others)
-        return _Layout(delimiter, label, enroll, probe, len(fields))
-    return None
-
-
-def _layouts_of(line: str) -> list[_Layout]:
-    """Return the ways in which a line reads as a trial, under the first delimiter that fits."""
-    for delimiter in DELIMITERS:
-        layouts = [_Layout(delimiter, 0, 1, 2), _Layout(delimiter, 2, 0, 1)]
-        if fitting := [layout for layout in layouts if _fits(line, layout)]:
-            return fitting
-    return []
-
-
-def _settle(path: Path, layouts: list[_Layout], lines: list[tuple[int, str]]) -> _Layout:
-    for _, line in lines:
-        if len(fitting := [layout for layout in layouts if _fits(line, layout)]) == 1:
-            return fitting[0]
-    raise DataError(
-        f"{path}: both the first and the last column could be the labels. Add a header that "
-        "names label, enroll and probe."
-    )
-
-
-def _fits(line: str, layout: _Layout) -> bool:
-    try:
-        return bool(_trial(line, layout))
-    except DataError:
-        return False
-
-
-def _trial(line: str, layout: _Layout) -> tuple[bool, str, str]:
-    fields = _fields(line, layout.delimiter)
-    if not max(layout.label, layout.enroll, layout.probe) < len(fields) <= layout.width:
-        raise DataError(f"expected {layout.width} fields, and found {len(fields)}.")
-    label, names = fields[layout.label], (fields[layout.enroll], fields[layout.probe])
-    mated = bool(MATED.fullmatch(label))
-    if not mated and not NON_MATED.fullmatch(label):
-        raise DataError(
-            f"{reprlib.repr(label)} is not 1/0, target/nontarget, tgt/imp or true/false."
-        )
-    if not all(0 < len(name) <= MAX_ID for name in names):
-        raise DataError(f"a recording's id is empty, or longer than {MAX_ID} characters.")
-    return mated, *names
-
-
-def _fields(line: str, delimiter: str) -> list[str]:
-    """Split a line, leaving off empty fields at its end; broken quoting gives no fields."""
-    if delimiter == " ":
-        line = " ".join(line.split()) if '"' not in line else line.strip().replace("\t", " ")
-    try:
-        reader = csv.reader(
-            [line.rstrip()], delimiter=delimiter, skipinitialspace=True, strict=True
-        )
-        fields = [field.strip() for field in next(reader)]
-    except csv.Error:
-        return []
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields
-
-
-def _is_remark(line: str, layout: _Layout) -> bool:
+def _is_remark(line: str, layout: Layout) -> bool:
     """Tell a comment from a bad trial that starts with #, as an id or a spreadsheet's #N/A may."""
-    looks_like_a_row = len(_fields(line, layout.delimiter)) >= 3
-    return line.lstrip().startswith("#") and (not looks_like_a_row or _fits(line[1:], layout))
+    looks_like_a_row = len(split(line, layout.delimiter)) >= 3
+    return line.lstrip().startswith("#") and (not looks_like_a_row or layout.fits(line[1:]))
+
+
+def _read_models(path: Path, wanted: set[str]) -> dict[str, list[str]]:
+    """Return the recordings of each model. An SRE's list has a header, and may name sides."""
+    lines = [line for line in read_lines(path) if not is_blank(line)]
+    readings = [[r for line in lines if len(r := split(line, d)) > 1] for d in DELIMITERS]
+    rows = max(readings, key=lambda rows: sum(len(r) - 1 for r in rows if r[0] in wanted))
+    if wanted.isdisjoint(row[0] for row in rows):
+        raise DataError(
+            f"{path} names none of the trials' models at the start of a line. It takes 'model "
+            "recording recording …', as in spk2utt, and not utt2spk."
+        )
+    headings = next((row for row in rows if row[1].lower() == "segmentid"), [])
+    rows = [row for row in rows if row[0] in wanted]
+    if headings:
+        sides = [dict(zip(headings, row, strict=False)).get("side", "a").lower() for row in rows]
+        marks = [f"-{side}" * (set(sides) != {"a"}) for side in sides]
+        rows = [[row[0], row[1] + mark] for row, mark in zip(rows, marks, strict=True)]
+    models: dict[str, list[str]] = defaultdict(list)
+    for model, *recordings in rows:
+        models[model] += filter(None, recordings)
+    return models

@@ -6,15 +6,16 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe.datasets.text import AUDIO_SUFFIX
 from roe.errors import DataError, ParameterError
 from roe.errors.checks import Array, as_array, as_text, some
 
-_AUDIO_SUFFIX = re.compile(r"\.(wav|flac|m4a|mp3|ogg|opus|sph)$", re.IGNORECASE)
+NOBODY = -1  # fills the rows of enrolments that have fewer recordings than others
 
 
 class Trials:
@@ -25,7 +26,7 @@ class Trials:
     labels : array_like of shape (n,)
         True or 1 for a mated trial.
     enroll : array_like of shape (n,) or (n, n_enroll)
-        Ids of the enrolled recordings.
+        Ids of the enrolled recordings, or names of models for `with_models`.
     probe : array_like of shape (n,)
         Ids of the probes.
     source : str
@@ -37,8 +38,11 @@ class Trials:
         Booleans.
     ids, enrolments, pairs : ndarray
         The compact form: `enrolments`, of shape (n_enrolments, n_enroll), indexes `ids`; `pairs`,
-        of shape (n, 2), holds a row of `enrolments` and an index of `ids`.
+        of shape (n, 2), holds a row of `enrolments` and an index of `ids`. Where enrolments differ
+        in size, −1 fills the rows of the smaller ones.
     """
+
+    _models: Array | None = None
 
     def __init__(
         self, labels: ArrayLike, enroll: ArrayLike, probe: ArrayLike, source: str = "given"
@@ -56,17 +60,26 @@ class Trials:
 
     @classmethod
     def _compact(
-        cls, labels: Array, ids: Array, enrolments: Array, pairs: Array, source: str
+        cls,
+        labels: Array,
+        ids: Array,
+        enrolments: Array,
+        pairs: Array,
+        source: str,
+        models: Array | None = None,
     ) -> Trials:
         trials = cls.__new__(cls)
         trials.labels, trials.ids, trials.enrolments = labels, ids, enrolments
-        trials.pairs, trials.source = pairs, source
+        trials.pairs, trials.source, trials._models = pairs, source, models
         return trials
 
     @property
     def enroll(self) -> Array:
-        """Ids of the enrolled recordings: shape (n,), or (n, n_enroll) if there are several."""
-        ids: Array = self.ids[self.enrolments[self.pairs[:, 0]]]
+        """Ids of the enrolled recordings: shape (n,), or (n, n_enroll) if there are several.
+
+        Empty text fills the rows of enrolments that have fewer than others.
+        """
+        ids: Array = np.append(self.ids, "")[self.enrolments[self.pairs[:, 0]]]
         return ids[:, 0] if ids.shape[1] == 1 else ids
 
     @property
@@ -74,6 +87,34 @@ class Trials:
         """Ids of the probes, of shape (n,)."""
         ids: Array = self.ids[self.pairs[:, 1]]
         return ids
+
+    def enrolment_names(self) -> Array:
+        """Return a name for each row of `enrolments`: its model's, or its ids joined by "+"."""
+        if self._models is not None:
+            return self._models
+        return np.array(["+".join(row) for row in self.ids[self.enrolments].tolist()])
+
+    def with_models(self, models: Mapping[str, Sequence[str]]) -> Trials:
+        """Return these trials with each model that they enrol replaced by its recordings.
+
+        Parameters
+        ----------
+        models : mapping of str to list of str
+            Each model's recordings, in any numbers. They are averaged as `roe.enroll` does.
+        """
+        used, left = renumber(self.pairs[:, 0], len(self.enrolments))
+        probes, right = renumber(self.pairs[:, 1], len(self.ids))
+        names = self.enrolment_names()[used]
+        given = dict(zip(as_text(list(models), "models").tolist(), models.values(), strict=True))
+        members = [np.unique(as_text(given.get(name, []), "models")) for name in names.tolist()]
+        if empty := [name for name, own in zip(names, members, strict=True) if not len(own)]:
+            raise DataError(f"models gives no recordings for {len(empty)} models:{some(empty)}")
+        ids = np.union1d(np.concatenate(members), self.ids[probes])
+        enrolments = np.full((len(members), max(map(len, members))), NOBODY)
+        for row, own in zip(enrolments, members, strict=True):
+            row[: len(own)] = np.searchsorted(ids, own)
+        pairs = np.column_stack([left, np.searchsorted(ids, self.ids[probes])[right]])
+        return self._compact(self.labels, ids, enrolments, pairs, self.source, names)
 
     def restricted_to(self, ids: Iterable[str], probe_ids: Iterable[str] | None = None) -> Trials:
         """Return the trials whose recordings are all at hand.
@@ -85,12 +126,14 @@ class Trials:
         probe_ids : iterable of str, optional
             Those at hand as probes, if they differ.
         """
-        enrollable = self._find(ids) >= 0
-        probes = enrollable if probe_ids is None else self._find(probe_ids) >= 0
-        complete = np.asarray(enrollable[self.enrolments].all(axis=1))
+        enrollable = find_ids(self.ids, ids) >= 0
+        probes = enrollable if probe_ids is None else find_ids(self.ids, probe_ids) >= 0
+        complete = np.asarray(np.append(enrollable, True)[self.enrolments].all(axis=1))
         keep = complete[self.pairs[:, 0]] & probes[self.pairs[:, 1]]
         source = self.source + ("" if keep.all() else f", less {np.sum(~keep)} trials")
-        return self._compact(self.labels[keep], self.ids, self.enrolments, self.pairs[keep], source)
+        return self._compact(
+            self.labels[keep], self.ids, self.enrolments, self.pairs[keep], source, self._models
+        )
 
     def locate(self, ids: Array, probe_ids: Array, where: str) -> tuple[Array, Array]:
         """Return `enrolments` and `pairs` as rows of `ids` and of `probe_ids`.
@@ -102,17 +145,25 @@ class Trials:
         where : str
             What holds them, for the error that lists any that are missing.
         """
-        rows, probe_rows = self._find(ids), self._find(probe_ids)
-        used, enrolment = _renumber(self.pairs[:, 0], len(self.enrolments))
+        rows = find_ids(self.ids, ids)
+        probe_rows = rows if probe_ids is ids else find_ids(self.ids, probe_ids)
+        used, enrolment = renumber(self.pairs[:, 0], len(self.enrolments))
         members = self.enrolments[used]
-        probes = np.flatnonzero(np.bincount(self.pairs[:, 1], minlength=len(self.ids)))
-        missing = self.ids[np.union1d(members[rows[members] < 0], probes[probe_rows[probes] < 0])]
-        if len(missing):
+        enrolled, probes = members[members != NOBODY], renumber(self.pairs[:, 1], len(self.ids))[0]
+        lacking = enrolled[rows[enrolled] < 0], probes[probe_rows[probes] < 0]
+        if len(missing := self.ids[np.union1d(*lacking)]):
+            advice = "Add them, or leave their trials out with trials.restricted_to(ids)"
+            if len(lacking[0]) == len(enrolled) and self._models is None:
+                advice = (
+                    "No enrolment is found. If the list names models, give their recordings, as "
+                    "in read_trials(path, models='spk2utt')"
+                )
             raise DataError(
-                f"{len(missing)} recordings of the trials are missing from {where}. Add them, or "
-                f"leave their trials out with trials.restricted_to(ids):{some(missing.tolist())}"
+                f"{len(missing)} recordings of the trials are missing from {where}. "
+                f"{advice}:{some(missing.tolist())}"
             )
-        return rows[members], np.column_stack([enrolment, probe_rows[self.pairs[:, 1]]])
+        located = np.append(rows, NOBODY)[members]
+        return located, np.column_stack([enrolment, probe_rows[self.pairs[:, 1]]])
 
     def digest(self) -> str:
         """Return a short hash that tells this list from any other."""
@@ -120,20 +171,6 @@ class Trials:
         for part in (self.labels, self.enrolments, self.pairs):
             digest.update(np.ascontiguousarray(part, "<i4").data)
         return digest.hexdigest()[:16]
-
-    def _find(self, ids: Iterable[str]) -> Array:
-        """Return where each id is, or -1: as written or, if that is unambiguous, loosely."""
-        if isinstance(ids, str) or not isinstance(ids, Iterable):
-            raise ParameterError(f"Pass ids, such as data.ids, not a {type(ids).__name__}.")
-        exact = {str(name): row for row, name in enumerate(ids)}
-        rows = np.array([exact.get(name, -1) for name in self.ids.tolist()], np.int32)
-        if (rows < 0).any():
-            counts = Counter(map(_loosely, exact))
-            loose = {_loosely(name): row for name, row in exact.items()}
-            for i in np.flatnonzero(rows < 0):
-                name = _loosely(self.ids[i])
-                rows[i] = loose[name] if counts[name] == 1 else -1
-        return rows
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -143,13 +180,40 @@ class Trials:
         return f"Trials({mated:,} mated, {len(self) - mated:,} non-mated)"
 
 
+def as_trials(trials: object) -> Trials:
+    """Return `trials` if they are."""
+    if not isinstance(trials, Trials):
+        raise ParameterError("trials must be Trials, as read_trials or make_trials returns them.")
+    return trials
+
+
+def find_ids(wanted: Array, ids: Iterable[str]) -> Array:
+    """Return where each wanted id is, or -1: as written or, if that is unambiguous, loosely."""
+    if isinstance(ids, str) or not isinstance(ids, Iterable):
+        raise ParameterError(f"Pass ids, such as data.ids, not a {type(ids).__name__}.")
+    exact = {str(name): row for row, name in enumerate(ids)}
+    rows = np.array([exact.get(name, -1) for name in wanted.tolist()], np.int32)
+    if (rows < 0).any():
+        counts = Counter(map(_loosely, exact))
+        loose = {_loosely(name): row for name, row in exact.items()}
+        for i in np.flatnonzero(rows < 0):
+            name = _loosely(wanted[i])
+            rows[i] = loose[name] if counts[name] == 1 else -1
+    return rows
+
+
 def _loosely(name: str) -> str:
-    """Drop what differs between toolkits and systems: suffix, slashes and Unicode form."""
+    """Drop what differs between toolkits and systems.
+
+    That is the suffix, the Unicode form, how a side is marked, and slashes, which are hyphens in
+    Kaldi's VoxCeleb ids.
+    """
     name = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
-    return _AUDIO_SUFFIX.sub("", name)
+    name, side = re.findall(r"(?s)^(.*?)(?:[-_:]([abAB]))?$", AUDIO_SUFFIX.sub("", name))[0]
+    return AUDIO_SUFFIX.sub("", name).replace("/", "-") + (side and f"-{side.lower()}")
 
 
-def _renumber(indices: Array, count: int) -> tuple[Array, Array]:
+def renumber(indices: Array, count: int) -> tuple[Array, Array]:
     """Return the distinct indices and each index's place among them, without sorting."""
     used = np.bincount(indices, minlength=count) > 0
     return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[indices]

@@ -58,7 +58,7 @@ def as_text(value: Any, name: str) -> Array:
         return value.astype(str)
     try:
         given = np.asarray(_without_tensors(value), object)
-        text = np.array([x.decode() if isinstance(x, bytes) else x for x in given.flat], str)
+        text = np.array([_name(x) for x in given.flat], str)
         text = text.reshape(given.shape)
     except ValueError as error:
         raise ParameterError(f"{name} must be a rectangular array of names: {error}") from error
@@ -66,6 +66,12 @@ def as_text(value: Any, name: str) -> Array:
         if not isinstance(given.flat[place], str | bytes):
             raise _missing(name, int(place))
     return text
+
+
+def _name(value: object) -> object:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return int(value)  # pandas makes floats of whole numbers, and 3.0 is speaker 3
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _missing(name: str, place: int) -> ParameterError:

@@ -53,7 +53,7 @@ def robustness(
     channels: Mapping[str, Callable[[Array], Array]] | None = None,
     n_keys: int = 3,
     seed: int = 0,
-    cache: PathLike | bool = True,
+    cache: PathLike | bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Robustness:

@@ -22,7 +22,7 @@ def rawnet3_benchmark(
     corpus: Corpus,
     encoder: Any,
     *,
-    cache: PathLike | bool = True,
+    cache: PathLike | bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Report:

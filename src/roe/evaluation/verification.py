@@ -14,6 +14,7 @@ from roe.errors.checks import Array, jobs, real, whole
 from roe.evaluation import scoring
 from roe.evaluation.results import Evaluation, Row, tabulate
 from roe.keys import Key
+from roe.metrics.rates import can_show
 from roe.schemes import Scheme
 from roe.templates.format import stored_size
 
@@ -125,11 +126,9 @@ def _measure(
 def _figures(design: scoring.Design, scores: Array, fmr: float, seed: int) -> tuple[Array, Array]:
     both = scores[design.labels], scores[~design.labels]
     speakers = design.speakers(design.labels)[:, 0], design.speakers(~design.labels)
-    tmr = metrics.tmr_at_fmr(*both, fmr)
+    tmr = metrics.tmr_at_fmr(*both, fmr) if can_show(len(both[1]), fmr) else math.nan
     figures = np.array([metrics.eer(*both), tmr, metrics.min_dcf(*both), metrics.d_prime(*both)])
     bounds = np.array(astuple(metrics.confidence_intervals(*both, *speakers, fmr=fmr, seed=seed)))
-    if len(both[1]) * fmr < 1:
-        figures[1] = bounds[1] = math.nan
     return figures, bounds
 
 

@@ -12,7 +12,14 @@ from numpy.typing import ArrayLike
 
 from roe.errors import DataError, ParameterError
 from roe.errors.checks import Array, real, whole
-from roe.metrics.rates import P_TARGET, as_scores, crossing, threshold_at_fmr
+from roe.metrics.rates import (
+    P_TARGET,
+    as_score_sets,
+    as_scores,
+    can_show,
+    crossing,
+    threshold_at_fmr,
+)
 
 Interval = tuple[float, float]
 
@@ -57,19 +64,20 @@ def confidence_intervals(
     non_mated_speakers : array_like of shape (n_non_mated, 2)
         The two speakers of each non-mated trial.
     fmr : float
-        Where the TMR is taken.
+        Where the TMR is taken. Its interval is NaN with fewer than 1 / fmr non-mated scores.
     level : float
         Share of the resamples that an interval covers.
     resamples, seed : int
         Number of resamples, and the seed that draws them.
     """
-    mated, non_mated = as_scores(mated, "mated"), as_scores(non_mated, "non_mated")
+    mated, non_mated = as_score_sets(mated, non_mated)
     own = _speakers(mated_speakers, "mated_speakers", (len(mated),))[:, None]
     pairs = _speakers(non_mated_speakers, "non_mated_speakers", (len(non_mated), 2))
     names = np.union1d(np.unique(own), np.unique(pairs))
     draws = _draws(len(names), resamples, seed)
     at_mated = np.quantile(mated, np.linspace(0, 1, 400), method="lower")
-    grid = np.union1d(_grid(non_mated, fmr), at_mated)
+    shown = can_show(len(non_mated), fmr)
+    grid = np.union1d(_grid(non_mated, fmr if shown else 0), at_mated)
     tmrs, fmrs = (
         _rates(mated, own, names, draws, grid),
         _rates(non_mated, pairs, names, draws, grid),
@@ -78,7 +86,9 @@ def confidence_intervals(
     tmrs, fmrs = tmrs[usable], fmrs[usable]
     return Intervals(
         eer=_interval(np.array([crossing(*r) for r in zip(fmrs, 1 - tmrs, strict=True)]), level),
-        tmr=_interval(np.where(fmrs <= fmr, tmrs, 0).max(axis=1), level),
+        tmr=_interval(np.where(fmrs <= fmr, tmrs, 0).max(axis=1), level)
+        if shown
+        else (np.nan, np.nan),
         min_dcf=_interval((1 - tmrs + fmrs * (1 - P_TARGET) / P_TARGET).min(axis=1), level),
     )
 

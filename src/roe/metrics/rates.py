@@ -13,6 +13,7 @@ from roe.errors import DataError
 from roe.errors.checks import Array, as_array, real
 
 P_TARGET = 0.05
+LABELS = ((0, 1), (-1, 1))
 
 
 def error_rates(mated: ArrayLike, non_mated: ArrayLike) -> tuple[Array, Array, Array]:
@@ -28,8 +29,7 @@ def error_rates(mated: ArrayLike, non_mated: ArrayLike) -> tuple[Array, Array, A
     thresholds, fmr, fnmr : ndarray of shape (n_points,)
         In rising order of threshold, from accepting all to accepting none.
     """
-    mated = np.sort(as_scores(mated, "mated"))
-    non_mated = np.sort(as_scores(non_mated, "non_mated"))
+    mated, non_mated = map(np.sort, as_score_sets(mated, non_mated))
     # The curve only turns where the rarer kind of score occurs.
     turns = np.unique(min(mated, non_mated, key=len)).astype(np.float64)
     beside = np.stack([turns, np.nextafter(turns, np.inf)], axis=1).ravel()
@@ -60,12 +60,17 @@ def threshold_at_fmr(non_mated: ArrayLike, fmr: float = 1e-3) -> float:
     Parameters
     ----------
     non_mated : array_like of shape (n,)
-        Scores. With fewer than 1 / fmr of them, the threshold is just above the highest.
+        Scores, at least 1 / fmr of them: fewer cannot show that rate.
     fmr : float
-        A fraction in [0, 1).
+        A fraction in [0, 1). At 0, the threshold is just above the highest score.
     """
     scores = as_scores(non_mated, "non_mated")
     n, fmr = len(scores), 0.0 if fmr == 0 else real(fmr, "fmr", 0, 1)
+    if not can_show(n, fmr):
+        raise DataError(
+            f"{n:,} non-mated scores cannot show fmr={fmr:g}: it takes {math.ceil(1 / fmr):,}. "
+            "Add trials, or ask for a higher fmr."
+        )
     allowed = round(fmr * n)
     if allowed / n > fmr:
         allowed -= 1
@@ -84,8 +89,8 @@ def tmr_at_fmr(mated: ArrayLike, non_mated: ArrayLike, fmr: float = 1e-3) -> flo
     fmr : float
         A fraction in [0, 1).
     """
-    threshold = np.float64(threshold_at_fmr(non_mated, fmr))
-    return float(np.mean(as_scores(mated, "mated") >= threshold))
+    mated, non_mated = as_score_sets(mated, non_mated)
+    return float(np.mean(mated >= np.float64(threshold_at_fmr(non_mated, fmr))))
 
 
 def min_dcf(
@@ -121,7 +126,7 @@ def d_prime(mated: ArrayLike, non_mated: ArrayLike) -> float:
     mated, non_mated : array_like of shapes (n_mated,) and (n_non_mated,)
         Scores.
     """
-    a, b = as_scores(mated, "mated"), as_scores(non_mated, "non_mated")
+    a, b = as_score_sets(mated, non_mated)
     if np.ptp(a) == np.ptp(b) == 0:
         return math.copysign(math.inf, a[0] - b[0]) if a[0] != b[0] else 0.0
     lead = a.mean(dtype=np.float64) - b.mean(dtype=np.float64)
@@ -135,6 +140,24 @@ def crossing(fmr: Array, fnmr: Array) -> float:
     gap_before, gap_after = fmr[before] - fnmr[before], fnmr[after] - fmr[after]
     share = gap_before / (gap_before + gap_after)
     return float(fnmr[before] + share * (fnmr[after] - fnmr[before]))
+
+
+def can_show(count: int, fmr: float) -> bool:
+    """Tell whether so many non-mated scores allow even one false match at this rate."""
+    return fmr == 0 or 1 / count <= fmr
+
+
+def as_score_sets(mated: ArrayLike, non_mated: ArrayLike) -> tuple[Array, Array]:
+    """Return mated and non-mated scores, refusing the (labels, scores) of scikit-learn's habit."""
+    both = as_scores(mated, "mated"), as_scores(non_mated, "non_mated")
+    for labels, scores in (both, both[::-1]) if len(both[0]) == len(both[1]) else ():
+        two = labels.min(), labels.max()
+        if two in LABELS and np.isin(labels, two).all() and len(np.unique(scores)) > 2:
+            raise DataError(
+                "This looks like scores and their labels. It takes the mated scores and then the "
+                "non-mated ones: (scores[labels == 1], scores[labels != 1])."
+            )
+    return both
 
 
 def as_scores(value: ArrayLike, name: str) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roe.errors.checks import Array, real, whole
-from roe.metrics.rates import as_scores
+from roe.metrics.rates import as_score_sets
 
 SHUFFLES = 200
 DEVIATIONS = 4  # above the floor before a result counts; an audit tries several functions
@@ -90,7 +90,7 @@ def unlinkability(
     >>> roe.privacy.unlinkability([3, 4, 5], [0, 1, 2]).d_sys
     1.0
     """
-    both = as_scores(mated, "mated"), as_scores(non_mated, "non_mated")
+    both = as_score_sets(mated, non_mated)
     omega, edges = real(omega, "omega", 0), _edges(*both, bins)
     first, second = (np.histogram(scores, edges)[0] for scores in both)
     d, d_sys, leakage = _measures(first, second, omega)

@@ -1,7 +1,7 @@
 """Enrolling a voice and verifying a claim."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,12 +24,13 @@ class Decision:
     Attributes
     ----------
     score : float
-        For the service alone: from their scores, a claimant can rebuild the enrolled embedding.
+        For the service alone, and so not printed: from their scores, a claimant can rebuild the
+        enrolled embedding.
     accepted : bool
         Whether the score reaches the threshold.
     """
 
-    score: float
+    score: float = field(repr=False)
     accepted: bool
 
     def __bool__(self) -> bool:
