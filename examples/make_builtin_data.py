@@ -1,23 +1,37 @@
-"""Remake the file behind ``roe.datasets.builtin()`` from a copy of LibriSpeech.
+"""Remake a file behind ``roe.datasets.builtin`` from a copy of LibriSpeech.
 
-    python examples/make_builtin_data.py LIBRISPEECH OUTPUT.npz
+    python examples/make_builtin_data.py LIBRISPEECH librispeech-ge2e.npz
+    python examples/make_builtin_data.py LIBRISPEECH librispeech-campp.npz --encoder campp.onnx
 
-It embeds the recordings that the built-in data lists, which lie in dev-clean and dev-other.
+It embeds the recordings that the built-in data lists, which lie in dev-clean and dev-other. The
+CAM++ is 3D-Speaker's speech_campplus_sv_zh_en_16k-common_advanced, exported to ONNX.
 """
 
-import sys
+import argparse
 
 import numpy as np
+from options import add_encoder_options, embed, run
 
 import roe
 
-root, output = sys.argv[1:]
-whole = roe.datasets.librispeech(root)
-rows = np.flatnonzero(np.isin(whole.ids, roe.datasets.builtin().ids))
-labels = whole.ids[rows], whole.speakers[rows], whole.groups[rows]
-corpus = roe.datasets.Corpus([whole.paths[row] for row in rows], *labels, name=whole.name)
-data = roe.datasets.embed(corpus, roe.GE2E.from_pretrained())
-data.embeddings = data.embeddings.astype(np.float16)
-data.info["credit"] = "From LibriSpeech, by Vassil Panayotov and others, CC BY 4.0"
-data.save(output)
-print(data)
+
+def main(args):
+    """Embed the built-in recordings, and save them at half precision."""
+    whole = roe.datasets.librispeech(args.librispeech)
+    rows = np.flatnonzero(np.isin(whole.ids, roe.datasets.builtin().ids))
+    labels = whole.ids[rows], whole.speakers[rows], whole.groups[rows]
+    data = embed(roe.datasets.Corpus([whole.paths[row] for row in rows], *labels, whole.name), args)
+    data.embeddings = data.embeddings.astype(np.float16)
+    credits = ["From LibriSpeech, by Vassil Panayotov and others, CC BY 4.0", args.credit]
+    data.info["credit"] = ". ".join(filter(None, credits))
+    data.save(args.output)
+    print(data)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("librispeech")
+    parser.add_argument("output")
+    parser.add_argument("--credit", help="whose encoder it is")
+    add_encoder_options(parser)
+    run(main, parser)

@@ -1,6 +1,6 @@
 """Rebuild the paper's Tables 1 to 3, with its figures beside ours.
 
-    python examples/paper_tables.py                           # built-in embeddings, offline
+    python examples/paper_tables.py                           # built-in CAM++ embeddings, offline
     python examples/paper_tables.py --embeddings mine.npz
     python examples/paper_tables.py --timit TIMIT --encoder rawnet3
     python examples/paper_tables.py --voxceleb1 vox1 --trials veri_test2.txt --encoder rawnet3
@@ -11,6 +11,8 @@ The paper's summary gives no p, and no t for Tables 1 and 2: p=2 and t=2 are use
 
 import argparse
 import sys
+
+from options import add_data_options, embed, load_data, run
 
 import roe
 from roe.evaluation import Report, Table
@@ -111,12 +113,12 @@ def paper_tables(data, trials, args):
     notes = [
         f"Here: {source}; {result.baseline.trials}; {args.scenario} keys, mean of {args.keys}.",
         "The paper used RawNet3 on VoxCeleb1 and TIMIT; other data tests only its method.",
-        *result.notes[1:],
+        *result.notes[2:],
     ]
     return Report(tables, notes, result.settings)
 
 
-def main(args):
+def make_report(args):
     """Find or compute the embeddings that the options name, and return the report."""
     trials = roe.datasets.read_trials(args.trials) if args.trials else None
     if args.voxceleb1:
@@ -127,37 +129,37 @@ def main(args):
         corpus = roe.datasets.librispeech(args.librispeech)
     elif args.folder:
         corpus = roe.datasets.folder(args.folder)
-    elif args.embeddings:
-        return paper_tables(roe.datasets.load_embeddings(args.embeddings), trials, args)
     else:
-        return paper_tables(roe.datasets.builtin(), trials, args)
+        return paper_tables(load_data(args), trials, args)
     if trials:
         trials.locate(corpus.ids, corpus.ids, corpus.name)  # name missing files before any work
-    kind = roe.RawNet3 if args.encoder == "rawnet3" or args.check_rawnet3 else roe.GE2E
-    encoder = kind.from_pretrained(args.checkpoint, device=args.device)
     if args.check_rawnet3:
-        return roe.evaluation.rawnet3_benchmark(corpus, encoder, n_jobs=args.jobs)
-    data = roe.datasets.embed(corpus, encoder, n_jobs=args.jobs)
+        encoder = roe.RawNet3.from_pretrained(args.checkpoint, device=args.device)
+        options = {"cache": args.cache or False, "n_jobs": args.jobs}
+        return roe.evaluation.rawnet3_benchmark(corpus, encoder, **options)
+    data = embed(corpus, args, n_jobs=args.jobs)
     return paper_tables(data, trials and trials.restricted_to(data.ids), args)
 
 
-def parse_arguments():
-    """Return the options."""
+def main(args):
+    """Print the report in the chosen format."""
+    if args.check_rawnet3 and not (args.voxceleb1 and args.trials):
+        sys.exit("--check-rawnet3 needs --voxceleb1 and --trials.")
+    report = make_report(args)
+    print(report if args.format == "text" else getattr(report, f"to_{args.format}")())
+
+
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--embeddings", metavar="NPZ")
-    corpora = ("voxceleb1", "timit", "librispeech", "folder")
-    for name in corpora:
+    source = add_data_options(parser)
+    for name in ("voxceleb1", "timit", "librispeech"):
         source.add_argument(f"--{name}", metavar="ROOT")
     parser.add_argument("--trials", help="a trial list; by default, trials are made from labels")
-    parser.add_argument("--encoder", choices=["ge2e", "rawnet3"], help="for audio; default ge2e")
-    parser.add_argument("--checkpoint", help="the encoder's weights, if they are in a file")
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--scenario", choices=["stolen", "per-user"], default="stolen")
     parser.add_argument("--keys", type=int, default=5, help="how many keys to average over")
-    parser.add_argument("--jobs", type=int, help="worker processes")
+    parser.add_argument("--jobs", type=int, help="how many workers")
     parser.add_argument(
         "--format", choices=["text", "markdown", "latex", "csv", "json"], default="text"
     )
@@ -166,18 +168,4 @@ def parse_arguments():
         action="store_true",
         help="run RawNet3's published protocol instead, which should give 0.89 %%",
     )
-    args = parser.parse_args()
-    if args.check_rawnet3 and not (args.voxceleb1 and args.trials):
-        parser.error("--check-rawnet3 needs --voxceleb1 and --trials")
-    if (args.encoder or args.checkpoint) and not any(getattr(args, name) for name in corpora):
-        parser.error("an encoder needs audio: give --voxceleb1, --timit, --librispeech or --folder")
-    return args
-
-
-if __name__ == "__main__":
-    options = parse_arguments()
-    try:
-        report = main(options)
-    except roe.RoeError as error:
-        sys.exit(str(error))
-    print(report if options.format == "text" else getattr(report, f"to_{options.format}")())
+    run(main, parser)

@@ -1,14 +1,17 @@
-"""Writing a file so that a killed process leaves the old one or the new one."""
+"""Writing a file so that a killed process leaves the old one or the new one, and JSON records."""
 
+from __future__ import annotations
+
+import json
 import os
 import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from roe.errors import DataError
+from roe.errors import DataError, RoeError
 
 KEY_FILE_START = "roe-key-1:"
 
@@ -64,3 +67,30 @@ def _keep_access(draft: Path, old: os.stat_result, private: bool) -> None:
             mode &= ~stat.S_IRWXG
     if stat.S_IMODE(draft.stat().st_mode) != mode:
         draft.chmod(mode)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text that is no secret."""
+    with atomic_write(path, private=False) as file:
+        file.write(text.encode("utf-8", "surrogateescape"))
+
+
+@contextmanager
+def json_record(path: Path, kind: str) -> Iterator[dict[str, Any]]:
+    """Yield what `write_record` wrote. A fault that the caller finds in it is named as damage."""
+    try:
+        record = json.loads(path.read_bytes())
+        if record.pop("roe") != kind or record.pop("format") != 1:
+            raise DataError(f"{path} is not a saved {kind}, or a later roe wrote it.")
+        yield record
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+    except RoeError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise DataError(f"{path} is damaged, or is not a saved {kind}: {error!r}") from error
+
+
+def write_record(path: Path, kind: str, record: dict[str, Any]) -> None:
+    """Write JSON under its kind and its format's version."""
+    write_text(path, json.dumps({"roe": kind, "format": 1, **record}, indent=1) + "\n")

@@ -11,12 +11,16 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import math
 import re
 import secrets
+from functools import cache
 
+import numpy as np
+
+from roe._checks import Array, PathLike, as_path, whole
 from roe._files import KEY_FILE_START, atomic_write
 from roe.errors import InvalidKeyError, ParameterError
-from roe.errors.checks import PathLike, as_path, whole
 
 KEY_BYTES = 32
 _KEY_FILE = re.compile(KEY_FILE_START + r"([0-9a-f]{64}):([0-9a-f]{8})")
@@ -87,6 +91,35 @@ class Key:
         """
         return _shake(whole(n, "n", 0, 2**28), "stream", self._secret, label)
 
+    def normal(self, label: str | bytes, shape: int | tuple[int, ...]) -> Array:
+        """Return keyed standard normal numbers, the same on every machine and in every release.
+
+        Parameters
+        ----------
+        label : str or bytes
+            As in `stream`.
+        shape : int or tuple of int
+            Of the result, which holds at most 2**27 numbers.
+        """
+        sizes = [
+            whole(n, "shape", 0) for n in (shape if isinstance(shape, tuple | list) else [shape])
+        ]
+        count = whole(math.prod(sizes), "The product of shape", 0, 2**27)
+        return as_normal(_shake(2 * count, "normal", self._secret, label)).reshape(sizes)
+
+    def permutation(self, label: str | bytes, n: int) -> Array:
+        """Return a keyed order of 0 … n − 1, the same on every machine and in every release.
+
+        Parameters
+        ----------
+        label : str or bytes
+            As in `stream`.
+        n : int
+            At most 2**25.
+        """
+        data = _shake(8 * whole(n, "n", 0, 2**25), "permutation", self._secret, label, str(n))
+        return np.argsort(np.frombuffer(data, "<u8"), kind="stable")
+
     def to_bytes(self) -> bytes:
         """Return the 32 secret bytes; ``Key(secret)`` takes them back."""
         return self._secret
@@ -147,6 +180,20 @@ def as_key(key: object) -> Key:
             "roe.Key.load(path) or, for an experiment, roe.Key.from_seed(0)."
         )
     return key
+
+
+def as_normal(data: bytes) -> Array:
+    """Return standard normal numbers, each the quantile that 16 bits select."""
+    return _quantiles().take(np.frombuffer(data, "<u2"))
+
+
+@cache
+def _quantiles() -> Array:
+    from scipy.special import ndtri
+
+    # Rounding removes the last bits, in which mathematical libraries differ.
+    table: Array = np.round(ndtri((np.arange(65_536) + 0.5) / 65_536) * 65_536) / 65_536
+    return table
 
 
 def _shake(n: int, *parts: str | bytes) -> bytes:

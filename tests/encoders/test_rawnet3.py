@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from benchmarks.plain_rawnet3 import PlainRawNet3
 
 import roe
-from roe.encoders import rawnet3 as module
+from roe.encoders import base as module
 from roe.evaluation.published import crop_scores
 
 from support import cosine, normal
-from support.plain_rawnet3 import PlainRawNet3
 from support.rawnet3_fixture.make_checkpoint import HERE, digest
 
 EXPECTED = dict(np.load(HERE / "expected.npz"))

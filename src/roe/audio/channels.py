@@ -5,11 +5,13 @@ But in each band of frequencies their loudness rises and falls together, and on 
 call it does not.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from roe.errors.checks import Array
+from roe._checks import Array
 
 FRAME_SECONDS = 0.064
 BAND_EDGES = np.arange(12, 124, 4)  # in bins of 15.6 Hz: from 190 Hz to 1.9 kHz, where voices are

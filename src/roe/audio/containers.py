@@ -5,6 +5,8 @@ it returns what it can and reports nothing. These checks read the sizes and chec
 containers. Each returns the seconds that are missing, or infinity if it cannot tell how many.
 """
 
+from __future__ import annotations
+
 import math
 import re
 import struct

@@ -5,6 +5,8 @@ protocols, so a playlist cannot make it open another file or a URL. A file that 
 loads, and one that lacks more than a quarter of a second of its audio is refused.
 """
 
+from __future__ import annotations
+
 import io
 import math
 from collections.abc import Iterable, Iterator
@@ -15,10 +17,10 @@ from typing import IO, Any
 import av
 import numpy as np
 
+from roe._checks import Array
 from roe.audio import containers
 from roe.audio.waves import BLOCK_VALUES, Run, check_channels, check_length, check_rate, to_float
 from roe.errors import AudioError
-from roe.errors.checks import Array
 
 MAX_MISSING_SECONDS = 0.25
 SLACK_SECONDS = 0.2  # codec delay and padding, which headers count and decoders drop

@@ -1,8 +1,10 @@
 """Noise, reverberation and a telephone line, for testing how scores hold up.
 
-Only this module needs torchaudio, and only when it is called: a torchaudio that was built for
-another torch cannot break enrolment.
+torchaudio is imported only when one is called: one that was built for another torch must not break
+enrolment.
 """
+
+from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
@@ -11,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, import_torchaudio, real, whole
 from roe.audio.waves import SAMPLE_RATE, as_wave
-from roe.errors import AudioError, DependencyError
-from roe.errors.checks import Array, real, whole
+from roe.errors import AudioError
 
 TELEPHONE_RATE = 8_000
 TELEPHONE_BAND = (300.0, 3400.0)
@@ -120,13 +122,6 @@ def _generator(wave: Array, seed: int) -> np.random.Generator:
 def _apply(operation: Callable[..., Any], *arrays: Array) -> Array:
     import torch
 
-    try:
-        from torchaudio import functional
-    except (ImportError, OSError, RuntimeError) as error:
-        raise DependencyError(
-            f"Degrading audio needs a torchaudio built for this torch ({torch.__version__}), and "
-            f"importing it failed: {error}. Install both from the same index. The rest of roe "
-            "works without it."
-        ) from error
+    functional = import_torchaudio("functional")
     result: Array = operation(functional, *(torch.tensor(a, device="cpu") for a in arrays)).numpy()
     return result

@@ -1,5 +1,7 @@
 """Running a torch network the same way whatever the caller's settings, and leaving them alone."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Iterator

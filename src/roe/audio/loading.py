@@ -1,5 +1,7 @@
 """Reading a source of any kind as a mono waveform at 16 kHz."""
 
+from __future__ import annotations
+
 import io
 import os
 import tempfile
@@ -11,11 +13,11 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, PathLike, as_path, real, whole
 from roe.audio import waves
 from roe.audio.channels import Channels
 from roe.audio.decoding import Window, decode
 from roe.errors import AudioError
-from roe.errors.checks import Array, PathLike, as_path, real, whole
 
 Source: TypeAlias = PathLike | IO[bytes] | bytes | ArrayLike
 

@@ -1,13 +1,15 @@
 """Making recordings comparable: no offset, one level, speech only."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, real
 from roe.audio.channels import Channels
 from roe.audio.loading import Source, naming, open_recording
 from roe.audio.waves import MAX_SECONDS, SAMPLE_RATE, as_wave
 from roe.errors import AudioError, NoSpeechError
-from roe.errors.checks import Array, real
 
 VERSION = 2  # part of the embedding cache's key: raise it when a step's or encoder's output changes
 MIN_SPEECH_SECONDS = 0.5
@@ -122,10 +124,15 @@ def level(wave: ArrayLike, dbfs: float = LEVEL_DBFS) -> Array:
     ndarray of shape (n,)
     """
     wave = as_wave(wave)
-    rms = np.sqrt(np.einsum("i,i->", wave, wave, dtype=np.float64) / len(wave))
-    if rms < 1e-30:
+    return wave * np.float32(10 ** ((real(dbfs, "dbfs", -200, 200) - loudness(wave)) / 20))
+
+
+def loudness(wave: Array) -> float:
+    """Return the root-mean-square level in dBFS."""
+    power = np.einsum("i,i->", wave, wave, dtype=np.float64) / len(wave)
+    if power < 1e-60:
         raise _silent()
-    return wave * np.float32(10 ** (real(dbfs, "dbfs", -200, 200) / 20) / rms)
+    return float(10 * np.log10(power))
 
 
 def keep_speech(wave: ArrayLike) -> Array:
@@ -168,11 +175,12 @@ def keep_speech(wave: ArrayLike) -> Array:
             f"{MIN_SPEECH_SECONDS} s of speech is needed. Record a few seconds of speech."
         )
     kept = _widened(speech & _widened(lasting, NEAR_FRAMES), MARGIN_FRAMES)
-    return wave[np.repeat(kept, FRAME)[: len(wave)]]
+    return wave.compress(np.repeat(kept, FRAME)[: len(wave)])
 
 
 def _widened(marks: Array, frames: int) -> Array:
-    return np.asarray(np.convolve(marks, np.ones(2 * frames + 1))[frames:-frames] > 0)
+    near: Array = np.convolve(marks, np.ones(2 * frames + 1))[frames:-frames] > 0
+    return near
 
 
 def _check_audible(wave: Array) -> None:

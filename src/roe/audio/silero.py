@@ -4,6 +4,8 @@ The package itself is never imported: that would set torch's thread count for th
 Its convolutions see one frame each, so all frames run as one batch, followed by one LSTM.
 """
 
+from __future__ import annotations
+
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,9 +15,9 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional
 
+from roe._checks import Array
 from roe.audio.inference import inference, one_thread
 from roe.errors import DependencyError
-from roe.errors.checks import Array
 
 FRAME = 512  # samples for each probability
 CONTEXT = 64  # samples of the previous frame that the model also sees
@@ -30,17 +32,21 @@ def speech_probabilities(wave: Array) -> Array:
     state, probabilities = None, []
     with inference(torch.device("cpu")), one_thread():
         for frames in padded.unfold(0, CONTEXT + FRAME, FRAME).split(BLOCK_FRAMES):
-            x = functional.pad(frames[:, None], (0, CONTEXT), "reflect")
-            x = torch.hypot(
-                *functional.conv1d(x, weights["stft_conv.weight"], stride=128).chunk(2, 1)
-            )
+            x = functional.pad(frames[:, None], (0, CONTEXT), "reflect")[:, 0]
+            spectra = _product(x.unfold(1, 256, 128), weights["stft_conv.weight"], None)
+            x = torch.hypot(*spectra.chunk(2, -1))
             for name, stride in STRIDES.items():
-                kernel, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
-                x = functional.conv1d(x, kernel, bias, stride, padding=1).relu()
-            x, state = lstm(x[..., 0], state)
+                taps = functional.pad(x, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)
+                x = _product(taps, weights[f"{name}.weight"], weights[f"{name}.bias"]).relu_()
+            x, state = lstm(x[:, 0], state)
             logits = x.relu() @ weights["final_conv.weight"].ravel() + weights["final_conv.bias"]
             probabilities.append(logits.sigmoid())
     return torch.cat(probabilities).numpy()
+
+
+def _product(taps: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    """Convolve as one matrix product, which on so few steps is several times as fast."""
+    return functional.linear(taps.contiguous(), kernel.flatten(1), bias)
 
 
 @cache

@@ -1,5 +1,7 @@
 """Samples in memory: their scale, channels and rate, and the limits on those."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
@@ -7,8 +9,8 @@ import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array, real
 from roe.errors import AudioError
-from roe.errors.checks import Array, as_array, real
 
 Run: TypeAlias = tuple[float, Iterator[Array]]  # a rate, and blocks of shape (n, channels)
 

@@ -1,9 +1,10 @@
 """Corpora, trial lists and embedding files."""
 
 from roe.datasets.corpora import Corpus, folder, librispeech, timit, voxceleb1
-from roe.datasets.embeddings import Embeddings, builtin, load_embeddings
+from roe.datasets.embeddings import Embeddings
 from roe.datasets.extraction import embed
 from roe.datasets.kaldi import read_kaldi
+from roe.datasets.loading import builtin, load_embeddings
 from roe.datasets.sampling import make_trials
 from roe.datasets.trial_lists import read_scores, read_trials
 from roe.datasets.trials import Trials

@@ -1,14 +1,16 @@
 """A cache of embeddings on disk: one small file for each, so processes can share it unlocked."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 from pathlib import Path
 
 import numpy as np
 
+from roe._checks import Array, PathLike, as_path
 from roe._files import atomic_write
 from roe.errors import DataError
-from roe.errors.checks import Array, PathLike, as_path
 
 
 def cache_folder(cache: PathLike | bool | None) -> Path | None:

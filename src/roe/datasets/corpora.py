@@ -1,5 +1,7 @@
 """Finding the recordings of a corpus, and who speaks in each."""
 
+from __future__ import annotations
+
 import filecmp
 import os
 import re
@@ -9,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from roe._checks import Array, PathLike, as_labels, as_path
+from roe.datasets.text import AUDIO_SUFFIX
 from roe.datasets.trial_lists import read_trials
 from roe.datasets.trials import Trials
 from roe.errors import DataError, ParameterError
-from roe.errors.checks import Array, PathLike, as_labels, as_path
 
 AUDIO_SUFFIXES = set(
     ".3gp .aac .aif .aiff .amr .au .caf .flac .m4a .mka .mov .mp3 .mp4 .oga .ogg .opus .sph .w64 "
@@ -58,27 +61,41 @@ class Corpus:
         return f"Corpus({self.name!r}, {len(self)} recordings, {len(set(self.speakers))} speakers)"
 
 
-def folder(root: PathLike) -> Corpus:
-    """Read a folder with one subfolder for each speaker.
+def folder(root: PathLike, names: str | None = None) -> Corpus:
+    """Read a folder with one subfolder for each speaker, or with the speaker in each name.
 
     Parameters
     ----------
     root : str or path
         Holds ``speaker/recording`` or ``speaker/session/recording``. A recording is any file with
         an audio suffix or an audio track, and its id is its path below the root.
+    names : str, optional
+        Where the speaker, and perhaps the group, stand in a file's name without its suffix, such
+        as ``"{speaker}_*"`` for CREMA-D or ``"*-{speaker}-{group}-*"``.
 
     Returns
     -------
     Corpus
     """
-    root = as_path(root)
+    root, pattern = as_path(root), None if names is None else _name_pattern(names)
 
     def describe(path: Path) -> Entry | None:
         if path.suffix.lower() not in AUDIO_SUFFIXES and not _has_audio(path):
             return None
         parts = path.relative_to(root.absolute()).parts
+        if pattern is not None:
+            if not (found := pattern.fullmatch(path.stem)):
+                raise DataError(f"The name of {path} does not fit names={names!r}.")
+            return (
+                "/".join(parts),
+                found["speaker"],
+                found.groupdict().get("group", "/".join(parts)),
+            )
         if len(parts) == 1:
-            raise DataError(f"{path} is in no speaker's subfolder. Move it into one, or away.")
+            raise DataError(
+                f"{path} is in no speaker's subfolder. Move it or, if the names hold the speaker, "
+                'say where, as in names="{speaker}_*".'
+            )
         return "/".join(parts), parts[0], "/".join(parts[:2])
 
     return _corpus(_scan(root, describe, "speaker/recording"), root.resolve().name)
@@ -165,6 +182,17 @@ def timit(root: PathLike, *, subset: str | None = None, include_sa: bool = False
         return found[1], found[2], found[1]
 
     return _corpus(_scan(as_path(root), describe, "train/dr1/speaker/si648.wav"), "TIMIT")
+
+
+def _name_pattern(names: str) -> re.Pattern[str]:
+    """Each of {speaker}, {group}, any other field and * takes as little of a name as it can."""
+    if not isinstance(names, str) or names.count("{speaker}") != 1 or names.count("{group}") > 1:
+        raise ParameterError('names must hold {speaker} once, as in "{speaker}_*".')
+    fields = {"{speaker}": "(?P<speaker>.+?)", "{group}": "(?P<group>.+?)"}
+    parts = re.split(r"(\{\w*\}|\*)", AUDIO_SUFFIX.sub("", names))
+    return re.compile(
+        "".join(fields.get(p, ".*?") if i % 2 else re.escape(p) for i, p in enumerate(parts))
+    )
 
 
 def _scan(

@@ -1,5 +1,7 @@
 """Labelled embeddings, and their .npz file. Every later release must open that file."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -9,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, PathLike, as_labels, as_path, as_selection, some
+from roe._embeddings import as_embeddings, as_matrix, checked_embeddings
 from roe._files import atomic_write
 from roe.datasets.text import two_columns
+from roe.datasets.trials import find_ids
 from roe.errors import DataError, EmbeddingError, RoeError
-from roe.errors.checks import Array, PathLike, as_labels, as_path, some
-from roe.hashing.embeddings import checked_embeddings
 
 FORMAT = 1
 UNKNOWN = ""
@@ -53,13 +56,31 @@ class Embeddings:
         info: Mapping[str, Any] | None = None,
         unusable: Mapping[str, str] | None = None,
     ) -> None:
-        self.embeddings = checked_embeddings(embeddings)
-        if self.embeddings.ndim != 2 or not self.embeddings.size:
-            raise EmbeddingError(
-                f"embeddings must have shape (n, dim), not {self.embeddings.shape}."
-            )
-        n = len(self.embeddings)
+        self._fill(embeddings, ids, speakers, groups, info, unusable)
+        _refuse_counting_columns(self.embeddings, getattr(embeddings, "columns", None))
+
+    @classmethod
+    def _as_saved(cls, embeddings: ArrayLike, **labels: Any) -> Embeddings:
+        """Build without second-guessing the values: what a release has saved must open."""
+        data = cls.__new__(cls)
+        data._fill(embeddings, **labels)
+        return data
+
+    def _fill(
+        self,
+        embeddings: ArrayLike,
+        ids: ArrayLike | None = None,
+        speakers: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        info: Mapping[str, Any] | None = None,
+        unusable: Mapping[str, str] | None = None,
+    ) -> None:
+        x = as_embeddings(embeddings)
+        if x.ndim < 2:
+            raise EmbeddingError(f"embeddings must have shape (n, dim), not {x.shape}.")
+        n = len(x := as_matrix(x))
         self.ids = as_labels(np.arange(n) if ids is None else ids, "ids", n)
+        self.embeddings = checked_embeddings(x, ids=self.ids)
         self.speakers = as_labels([UNKNOWN] * n if speakers is None else speakers, "speakers", n)
         self.groups = self.ids if groups is None else as_labels(groups, "groups", n)
         self.info, self.unusable = dict(info or {}), dict(unusable or {})
@@ -95,6 +116,14 @@ class Embeddings:
         counts = {"shape": list(self.embeddings.shape), "unusable": len(self.unusable)}
         return {**self.info, **counts, "sha256": digest.hexdigest()[:16]}
 
+    def __getitem__(self, which: Any) -> Embeddings:
+        """Return the recordings that a mask, a slice or row numbers pick."""
+        rows = as_selection(which, len(self), "The index")
+        labels = {name: getattr(self, name)[rows] for name in ("ids", "speakers", "groups")}
+        return self._as_saved(self.embeddings[rows], **labels, info=self.info)
+
+    __iter__ = None  # or indexing would make it look like a sequence of embeddings
+
     def __len__(self) -> int:
         return len(self.embeddings)
 
@@ -104,47 +133,21 @@ class Embeddings:
         return f"Embeddings({n} × {dim}, {speakers} speakers{unusable})"
 
 
-def load_embeddings(path: PathLike) -> Embeddings:
-    """Read a .npz file of embeddings.
-
-    Parameters
-    ----------
-    path : str or path
-        Holds ``embeddings`` of shape (n, dim) and, optionally, ``ids``, ``speakers`` and
-        ``groups`` of shape (n,). Pickled arrays are refused.
-
-    Returns
-    -------
-    Embeddings
-    """
-    path = as_path(path)
-    try:
-        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
-            names = list(file)
-            wanted = {"embeddings", "ids", "speakers", "groups", "roe"}.intersection(names)
-            arrays = {name: file[name] for name in wanted}
-        about = json.loads(str(arrays.pop("roe", json.dumps({"format": FORMAT}))))
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    except Exception as error:  # a damaged archive can raise nearly anything
-        raise DataError(
-            f"Cannot read {path} as a whole .npz file of plain arrays: {error}. Its labels need "
-            "dtype=str. For a .npy file use Embeddings(np.load(path)), and for Kaldi's read_kaldi."
-        ) from error
-    if "embeddings" not in arrays:
-        raise DataError(f"{path} has no array named 'embeddings'. It has:{some(names)}")
-    if not isinstance(about, dict) or about.get("format") != FORMAT:
-        raise DataError(f"{path} is damaged, or was written by a later roe. Upgrade roe.")
-    try:
-        info = about.get("info", {"file": path.name})
-        return Embeddings(**arrays, info=info, unusable=about.get("unusable"))
-    except RoeError as error:
-        raise DataError(f"{path}: {error}") from error
+def _refuse_counting_columns(x: Array, headings: Any) -> None:
+    """Refuse a table's index or labels among the dimensions: they would swamp the voice."""
+    if x.dtype.kind != "f" or x.itemsize < 4 or len(x) < 3 or np.mean(x[:99] % 1 != 0) < 0.25:
+        return
+    for column in (0, 1, x.shape[1] - 1) if x.shape[1] > 4 else ():
+        values = x[:, column]
+        if np.ptp(values) >= 2 and not (values % 1).any():
+            name = column if headings is None else list(headings)[column]
+            raise EmbeddingError(
+                f"Column {name!r} holds whole numbers, as an index or a label does, and not a "
+                "dimension. Leave it out, as pandas.read_csv(path, index_col=0) does."
+            )
 
 
-def from_vectors(
-    entries: Sequence[tuple[str, Array]], path: Path, utt2spk: PathLike | None
-) -> Embeddings:
+def from_vectors(entries: Sequence[tuple[str, Array]], path: Path) -> Embeddings:
     """Return the embeddings that a file holds by id."""
     if not entries:
         raise DataError(f"{path} is empty: it holds no embeddings.")
@@ -155,36 +158,26 @@ def from_vectors(
                 f"{path} must hold one vector of one length for each id, but {name!r} has shape "
                 f"{vector.shape} and {ids[0]!r} has {vectors[0].shape}."
             )
-    speakers = None if utt2spk is None else read_speakers(as_path(utt2spk), ids)
     try:
-        return Embeddings(np.stack(vectors), ids, speakers, info={"file": path.name})
+        return Embeddings(np.stack(vectors), ids, info={"file": path.name})
     except RoeError as error:
         raise DataError(f"{path}: {error}") from error
 
 
-def read_speakers(path: Path, ids: list[str]) -> list[str]:
-    """Return each id's speaker, from lines of "recording speaker"."""
+def with_speakers(data: Embeddings, utt2spk: PathLike | None) -> Embeddings:
+    """Give embeddings their speakers, from lines of "recording speaker"."""
+    if utt2spk is None:
+        return data
+    path = as_path(utt2spk, "utt2spk")
     speakers: dict[str, str] = {}
     for number, name, speaker in two_columns(path):
         if len(speaker.split()) > 1 or speakers.setdefault(name, speaker) != speaker:
             raise DataError(f"{path}, line {number}: {name} has two speakers. Is this spk2utt?")
-    if missing := [name for name in ids if name not in speakers]:
+    rows = find_ids(data.ids, speakers)
+    if missing := data.ids[rows < 0].tolist():
         raise DataError(f"{path} gives no speaker for {len(missing)} recordings:{some(missing)}")
-    return [speakers[name] for name in ids]
-
-
-def builtin() -> Embeddings:
-    """Return GE2E embeddings of 416 LibriSpeech recordings: 8 from each of 52 people.
-
-    They went through `preprocess` and `GE2E`. LibriSpeech is by Vassil Panayotov and others,
-    under CC BY 4.0.
-
-    Returns
-    -------
-    Embeddings
-        Of shape (416, 256), with chapters as groups.
-    """
-    return load_embeddings(Path(__file__).with_name("librispeech-ge2e.npz"))
+    data.speakers = np.array(list(speakers.values()))[rows]
+    return data
 
 
 def as_data(data: object) -> Embeddings:

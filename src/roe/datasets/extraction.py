@@ -1,23 +1,28 @@
 """Embedding a whole corpus."""
 
+from __future__ import annotations
+
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import isclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from roe._checks import Array, PathLike, as_array, jobs, some, whole
+from roe._embeddings import checked_embeddings
 from roe.datasets import cache as disk
 from roe.datasets.corpora import Corpus
 from roe.datasets.embeddings import Embeddings
 from roe.encoders import Encoder
 from roe.errors import AudioError, DataError, EmbeddingError, ParameterError, RoeError
-from roe.errors.checks import Array, PathLike, as_array, jobs, some, whole
-from roe.hashing.embeddings import checked_embeddings
 
 STEPS = ("remove_offset", "level", "keep_speech")
-CHUNK = 32  # recordings for each task, which carries a copy of the encoder to its worker
+CHUNK = 32  # recordings for a task that carries a copy of the encoder, or fills a GPU's batch
+_TURNS = threading.Lock()  # for an encoder that may not be called from two threads at once
 
 
 def embed(
@@ -54,7 +59,8 @@ def embed(
     max_seconds : float
         Longer recordings are unusable.
     n_jobs : int, optional
-        For joblib, whose ``parallel_config`` can also select a Dask cluster.
+        How many workers; by default, a thread for each core. The embeddings do not depend on it.
+        joblib's ``parallel_config`` can select processes or a Dask cluster instead.
     progress : bool
         Whether to show a progress bar.
 
@@ -63,7 +69,7 @@ def embed(
     Embeddings
         Of shape (n_usable, dim). The others are in its ``unusable``, and in a warning.
     """
-    from joblib import Parallel, delayed
+    from joblib import delayed
     from tqdm.auto import tqdm
 
     if not (isinstance(corpus, Corpus) and isinstance(encoder, Encoder)) or isclass(encoder):
@@ -72,15 +78,40 @@ def embed(
             "embed, dim and id, as from roe.GE2E.from_pretrained()."
         )
     job = _Job(encoder, _steps(preprocess), degrade, disk.cache_folder(cache), max_seconds)
+    parallel, size = _workers(job, jobs(n_jobs), len(corpus))
     sources = list(zip(corpus.paths, _channels(channel, len(corpus)), strict=True))
-    tasks = (delayed(job.run)(sources[i : i + CHUNK]) for i in range(0, len(corpus), CHUNK))
+    tasks = (delayed(job.run)(sources[i : i + size]) for i in range(0, len(corpus), size))
     results: list[Array | str] = []
     with tqdm(total=len(corpus), desc="Embedding", unit="file", disable=not progress) as bar:
-        for chunk in Parallel(jobs(n_jobs), return_as="generator")(tasks):
+        for chunk in parallel(tasks):
             results += chunk
             bar.update(len(chunk))
     info = {"corpus": corpus.name, "encoder": encoder.id, "preprocess": job.steps}
     return _collect(corpus, results, info | ({"degraded": True} if degrade else {}))
+
+
+def _workers(job: _Job, n_jobs: int | None, count: int) -> tuple[Any, int]:
+    """Return joblib's workers, and how many recordings to give one at a time."""
+    import cloudpickle
+    from joblib import Parallel, effective_n_jobs, parallel
+
+    backend = parallel.get_active_backend(prefer="threads")[0]
+    n_jobs = n_jobs or parallel.get_active_backend()[1]
+    if n_jobs is None:
+        # A function of the user's may draw random numbers in turn, so it needs the files in order.
+        maker = getattr(getattr(job.degrade, "func", job.degrade), "__module__", "")
+        n_jobs = -1 if job.degrade is None or maker.startswith("roe.") else 1
+    workers = Parallel(n_jobs, prefer="threads", return_as="generator")
+    if getattr(backend, "supports_sharedmem", False):
+        return workers, CHUNK if getattr(job.encoder, "batch_samples", 0) else 2
+    try:
+        cloudpickle.dumps(job)
+    except Exception as error:  # pickling can raise anything
+        raise ParameterError(
+            f"The encoder or degrade cannot be sent to another process ({error}). Use threads, "
+            "which is the default outside joblib.parallel_config."
+        ) from error
+    return workers, min(CHUNK, -(-count // effective_n_jobs(n_jobs)))
 
 
 def _steps(preprocess: bool | Mapping[str, bool]) -> dict[str, bool] | None:
@@ -112,8 +143,9 @@ def _collect(corpus: Corpus, results: list[Array | str], info: Mapping[str, obje
             stacklevel=3,
         )
     kept = [i for i, result in enumerate(results) if not isinstance(result, str)]
-    labels = corpus.ids[kept], corpus.speakers[kept], corpus.groups[kept]
-    return Embeddings(np.stack([results[i] for i in kept]), *labels, info=info, unusable=unusable)
+    labels = {name: getattr(corpus, name)[kept] for name in ("ids", "speakers", "groups")}
+    x = np.stack([results[i] for i in kept])
+    return Embeddings._as_saved(x, **labels, info=info, unusable=unusable)
 
 
 @dataclass(frozen=True)
@@ -140,13 +172,22 @@ class _Job:
             samples = sum(len(wave) for wave, _ in waiting.values())
             is_due = samples > getattr(self.encoder, "batch_samples", 0) or i == len(sources) - 1
             if waiting and is_due:
-                done |= self._embed(waiting)
+                with self._turn():
+                    done |= self._embed(waiting)
                 waiting = {}
         results = ((path, done[i]) for i, (path, _) in enumerate(sources))
         return [
             f"{path}: {str(r).removeprefix(f'{path}: ')}" if isinstance(r, RoeError) else r
             for path, r in results
         ]
+
+    def _turn(self) -> Any:
+        """Return the context in which to embed: one core for each file, or one file at a time."""
+        if getattr(self.encoder, "batch_samples", 0) or not getattr(self.encoder, "thread_safe", 0):
+            return _TURNS
+        from roe.audio.inference import one_thread
+
+        return one_thread()
 
     def _load(self, path: Path, channel: int | None) -> tuple[Array, Path | None]:
         from roe.audio.preprocessing import VERSION, load_one_voice

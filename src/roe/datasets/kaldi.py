@@ -4,6 +4,8 @@ An archive is a run of entries: an id, a space and a vector. A line of an scp fi
 archive and the offset of the vector. Kaldi's tools would also run a command there; roe never does.
 """
 
+from __future__ import annotations
+
 import re
 import struct
 from collections.abc import Iterator
@@ -14,10 +16,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from roe.datasets.embeddings import Embeddings, from_vectors
+from roe._checks import Array, PathLike, as_path
+from roe.datasets.embeddings import Embeddings, from_vectors, with_speakers
 from roe.datasets.text import AUDIO_SUFFIX, two_columns
 from roe.errors import DataError
-from roe.errors.checks import Array, PathLike, as_path
 
 MAX_VALUES = 2**24  # in one entry, so that a damaged size cannot exhaust memory
 
@@ -46,7 +48,7 @@ def read_kaldi(path: PathLike, utt2spk: PathLike | None = None) -> Embeddings:
             entries = [(name, vector) for _, name, vector in _read_ark(path)]
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    return from_vectors(entries, path, utt2spk)
+    return with_speakers(from_vectors(entries, path), utt2spk)
 
 
 def _read_ark(path: Path) -> Iterator[tuple[int, str, Array]]:
@@ -123,7 +125,11 @@ def _by_offset(path: Path) -> dict[int, tuple[str, Array]]:
 def _vector(file: BinaryIO, where: str) -> Array:
     try:
         start = file.read(2)
-        values = _binary(file) if start == b"\0B" else _text(start + file.readline(), file)
+        if start == b"\x93N":  # ESPnet lists .npy files
+            file.seek(-2, 1)
+            values = np.lib.format.read_array(file)
+        else:
+            values = _binary(file) if start == b"\0B" else _text(start + file.readline(), file)
     except (ValueError, KeyError, struct.error) as error:
         raise DataError(f"{where}: this is not a whole Kaldi vector of numbers.") from error
     if values.squeeze().ndim != 1:

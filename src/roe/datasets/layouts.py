@@ -1,5 +1,7 @@
 """Which column of a trial list or score file holds what: by its header, or a known layout."""
 
+from __future__ import annotations
+
 import math
 import re
 import reprlib
@@ -44,6 +46,7 @@ LAYOUTS = {
         "Kaldi": ("enroll", "probe", "score"),
         "VoxSRC": ("score", "enroll", "probe"),
         "WeSpeaker": ("enroll", "probe", "score", "label"),
+        "ESPnet": ("enroll*probe", "score", "label"),
         "NIST SRE": ("enroll", "probe", "side", "score"),
     },
 }
@@ -162,7 +165,7 @@ def _fitting(line: str, value: str, known: list[tuple[str | None, ...]]) -> list
     for delimiter in DELIMITERS:
         layouts = (Layout(value, delimiter, roles) for roles in known)
         if fitting := [layout for layout in layouts if layout.fits(line)]:
-            return fitting
+            return [one for one in fitting if "enroll*probe" in one.roles] or fitting
     return []
 
 

@@ -1,19 +1,24 @@
 """Making trials from speaker labels, without listing all pairs first."""
 
+from __future__ import annotations
+
 import warnings
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_selection, whole
 from roe.datasets.corpora import Corpus
 from roe.datasets.embeddings import Embeddings, speaker_index
 from roe.datasets.trials import Trials
 from roe.errors import DataError
-from roe.errors.checks import Array, whole
 
 
 def make_trials(
     data: Embeddings | Corpus,
     *,
+    enroll: ArrayLike | None = None,
+    probe: ArrayLike | None = None,
     n_enroll: int = 1,
     max_mated: int = 50_000,
     max_non_mated: int = 200_000,
@@ -27,6 +32,8 @@ def make_trials(
     ----------
     data : Embeddings or Corpus
         Gives the ids, speakers and groups.
+    enroll, probe : array_like, optional
+        Which recordings may be enrolled, and which may be probes: a mask or row numbers.
     n_enroll : int
         Recordings in each enrolment. They come from as few groups as possible.
     max_mated, max_non_mated : int
@@ -46,30 +53,62 @@ def make_trials(
     n_enroll, rng = whole(n_enroll, "n_enroll", 1), np.random.default_rng(whole(seed, "seed", 0))
     speakers = speaker_index(data)
     groups = session_index(speakers, data.groups)
-    # Shuffle at each level, then sort: every speaker and every group becomes one run of rows.
-    order = np.lexsort([rng.permutation(len(groups))[i] for i in (slice(None), groups, speakers)])
-    speaker_start, speaker_stop = _runs(speakers[order])
-    group_start, group_stop = _runs(groups[order])
-    rows = np.arange(len(order))
-    first = rows[((rows - speaker_start) % n_enroll == 0) & (rows + n_enroll <= speaker_stop)]
-    own = speaker_start[first], speaker_stop[first]
-    used = group_start[first], group_stop[first + n_enroll - 1]
-    everyone = np.zeros_like(first), np.full_like(first, len(order))
-    if n_enroll == 1:  # take each unordered pair once, from its earlier row
-        own, everyone, used = (first, own[1]), (first, everyone[1]), (first, used[1])
-    mated = _sample(own, used, whole(max_mated, "max_mated", 1), rng)
-    non_mated = _sample(everyone, own, whole(max_non_mated, "max_non_mated", 1), rng)
+    limits = whole(max_mated, "max_mated", 1), whole(max_non_mated, "max_non_mated", 1)
+    roles = np.zeros((2, len(speakers)), bool)
+    for marks, chosen, name in zip(roles, (enroll, probe), ("enroll", "probe"), strict=True):
+        marks[as_selection(slice(None) if chosen is None else chosen, len(marks), name)] = True
+    members, mated, non_mated = draw_trials(speakers, groups, n_enroll, *limits, rng, roles)
     if not len(mated) or not len(non_mated):
         raise DataError(
             f"Trials need two speakers, and one with more than {n_enroll} recording(s), of which "
             "a probe lies outside the enrolment's groups."
         )
-    pairs = np.concatenate([mated, non_mated])
-    if n_enroll == 1:
-        pairs = rng.permuted(pairs, axis=1, out=pairs)
     source = f"make_trials({n_enroll=}, {max_mated=}, {max_non_mated=}, {seed=})"
-    labels, enrolments = np.arange(len(pairs)) < len(mated), first[:, None] + np.arange(n_enroll)
-    return Trials._compact(labels, data.ids[order], enrolments, pairs, source)
+    if not roles.all():
+        source += ", from {:,} chosen recordings to {:,}".format(*roles.sum(axis=1))
+    labels = np.arange(len(mated) + len(non_mated)) < len(mated)
+    return Trials._compact(labels, data.ids, members, np.vstack([mated, non_mated]), source)
+
+
+def draw_trials(
+    speakers: Array,
+    sessions: Array,
+    n_enroll: int,
+    max_mated: int,
+    max_non_mated: int,
+    rng: np.random.Generator,
+    roles: Array | None = None,
+) -> tuple[Array, Array, Array]:
+    """Return the rows of each enrolment, and mated and non-mated pairs of (enrolment, probe row).
+
+    `roles`, of shape (2, n), marks the rows that may be enrolled and those that may be probes.
+    """
+    roles = np.ones((2, len(speakers)), bool) if roles is None else roles
+    # Shuffle at each level, then sort: every speaker and every session becomes one run of rows.
+    keys = [rng.permutation(len(sessions))[i] for i in (slice(None), sessions, speakers)]
+    order = np.lexsort(keys)
+    enrollable, probes = order[roles[0, order]], np.flatnonzero(roles[1, order])
+    start, stop = _runs(speakers[enrollable])
+    places = np.arange(len(enrollable))
+    first = places[((places - start) % n_enroll == 0) & (places + n_enroll <= stop)]
+    members, place_of = enrollable[first[:, None] + np.arange(n_enroll)], np.argsort(order)
+    ends = place_of[members[:, 0]], place_of[members[:, -1]]
+
+    def span(labels: Array) -> tuple[Array, Array]:
+        """Return the run of probes that share these labels with each enrolment."""
+        start, stop = _runs(labels[order])
+        return np.searchsorted(probes, start[ends[0]]), np.searchsorted(probes, stop[ends[1]])
+
+    everyone, own, used = span(np.zeros_like(order)), span(speakers), span(sessions)
+    is_symmetric = n_enroll == 1 and np.array_equal(*roles)
+    if is_symmetric:  # take each unordered pair once, from its earlier row
+        everyone, own, used = (first, everyone[1]), (first, own[1]), (first, used[1])
+    mated = _sample(own, used, max_mated, rng)
+    pairs = np.concatenate([mated, _sample(everyone, own, max_non_mated, rng)])
+    if is_symmetric:
+        rng.permuted(pairs, axis=1, out=pairs)
+    pairs[:, 1] = order[probes].astype(np.int32)[pairs[:, 1]]
+    return members, pairs[: len(mated)], pairs[len(mated) :]
 
 
 def session_index(speakers: Array, groups: Array) -> Array:

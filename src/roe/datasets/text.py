@@ -1,5 +1,7 @@
 """Reading a text file as lines and fields."""
 
+from __future__ import annotations
+
 import csv
 import re
 from collections.abc import Iterator

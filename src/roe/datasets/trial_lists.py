@@ -1,5 +1,7 @@
 """Reading trial lists, and other systems' scores for them."""
 
+from __future__ import annotations
+
 import warnings
 from array import array
 from collections import defaultdict
@@ -10,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
+from roe._checks import Array, PathLike, as_path, some
 from roe.datasets.layouts import SPOOFED, Columns, Layout, find_layout, parse_label, parse_score
 from roe.datasets.text import DELIMITERS, is_blank, read_lines, split
 from roe.datasets.trials import Trials, as_trials, find_ids, renumber
 from roe.errors import DataError
-from roe.errors.checks import Array, PathLike, as_path, some
 
 
 def read_trials(

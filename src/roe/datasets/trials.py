@@ -11,11 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array, as_text, some
+from roe._embeddings import NOBODY
 from roe.datasets.text import AUDIO_SUFFIX
 from roe.errors import DataError, ParameterError
-from roe.errors.checks import Array, as_array, as_text, some
-
-NOBODY = -1  # fills the rows of enrolments that have fewer recordings than others
 
 
 class Trials:

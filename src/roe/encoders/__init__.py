@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol, runtime_checkable
 
-from roe.errors.checks import Array
+from roe._checks import Array
 
 __all__ = ["Encoder"]
 

@@ -1,23 +1,23 @@
 """What the built-in encoders share: cutting waveforms into pieces, batching and averaging."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
-from roe.audio.inference import inference
+from roe._checks import Array
 from roe.audio.waves import SAMPLE_RATE, as_wave
-from roe.errors import AudioError, ModelError, NoSpeechError, ParameterError
-from roe.errors.checks import Array
+from roe.errors import AudioError, ModelError, NoSpeechError
 
 MIN_SAMPLES = 541  # RawNet3 needs two frames for a variance
-ACCELERATOR_BATCH = 240 * SAMPLE_RATE
+WINDOW = 30 * SAMPLE_RATE
 
 
-class TorchEncoder(ABC):
+class PiecewiseEncoder(ABC):
     """An encoder whose embedding is the mean over pieces of the waveform.
 
     Attributes
@@ -26,23 +26,21 @@ class TorchEncoder(ABC):
         Changes with the weights and with any option that changes the embedding.
     dim : int
         Dimension of an embedding.
-    device : torch.device
+    device : torch.device or str
         Where it runs. Embeddings always come back as NumPy arrays.
     batch_samples : int
         How many samples of different recordings may share a pass. It is 0 on a CPU, where
         sharing gains nothing; an embedding is then the same to the bit in any batch.
+    thread_safe : bool
+        True: `embed` may be called from several threads at once.
     """
 
     id: str
     dim: int
-    _own_batch_samples: int  # the same, for the pieces of one recording
-
-    def __init__(self, device: str | torch.device) -> None:
-        try:
-            self.device = torch.empty(0, device=device).device
-        except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-            raise ParameterError(f"torch cannot use device={device!r}: {error}") from error
-        self.batch_samples = 0 if self.device.type == "cpu" else ACCELERATOR_BATCH
+    device: Any
+    batch_samples = 0
+    thread_safe = True
+    _shortest = MIN_SAMPLES
 
     def embed(self, wave: ArrayLike | Sequence[ArrayLike]) -> Array:
         """Embed waveforms as they are given.
@@ -71,12 +69,7 @@ class TorchEncoder(ABC):
         return [self._combine(some) for some in np.split(embeddings, ends[:-1])]
 
     def _embed_pieces(self, pieces: list[Array]) -> Array:
-        out: dict[int, Array] = {}
-        with inference(self.device):
-            for batch in _batches(pieces, self.batch_samples or self._own_batch_samples):
-                tensors = [torch.tensor(pieces[i], device=self.device) for i in batch]
-                out.update(zip(batch, self._forward(tensors).cpu().numpy(), strict=True))
-        embeddings = np.stack([out[i] for i in range(len(pieces))])
+        embeddings = self._compute(pieces)
         if not np.isfinite(embeddings).all():
             raise ModelError(f"{self.id} gave values that are not finite. Is full scale ±1?")
         return embeddings
@@ -92,14 +85,14 @@ class TorchEncoder(ABC):
             single = any(scalars)
         else:
             single = getattr(given, "ndim", 1) < 2
-        return [_usable(wave) for wave in ([given] if single else given)], single
+        return [_usable(wave, self._shortest) for wave in ([given] if single else given)], single
 
     @abstractmethod
     def _split(self, wave: Array) -> list[Array]:
         """Return the pieces of a waveform."""
 
     @abstractmethod
-    def _forward(self, pieces: list[torch.Tensor]) -> torch.Tensor:
+    def _compute(self, pieces: list[Array]) -> Array:
         """Return shape (len(pieces), dim)."""
 
     def _combine(self, embeddings: Array) -> Array:
@@ -110,11 +103,11 @@ class TorchEncoder(ABC):
         return f"{type(self).__name__}(id={self.id!r}, dim={self.dim}, device='{self.device}')"
 
 
-def _usable(given: ArrayLike) -> Array:
+def _usable(given: ArrayLike, shortest: int) -> Array:
     wave = as_wave(given)
-    if len(wave) < MIN_SAMPLES:
+    if len(wave) < shortest:
         raise NoSpeechError(
-            f"A waveform of {len(wave)} samples is too short to embed: it takes {MIN_SAMPLES}. "
+            f"A waveform of {len(wave)} samples is too short to embed: it takes {shortest}. "
             "If that is a count of channels, use roe.preprocess first."
         )
     if wave.min() == wave.max():
@@ -122,11 +115,7 @@ def _usable(given: ArrayLike) -> Array:
     return np.ascontiguousarray(wave)
 
 
-def _batches(pieces: list[Array], samples: int) -> Iterator[list[int]]:
-    """Group pieces of like length, so that each group, padded, stays within `samples`."""
-    order = sorted(range(len(pieces)), key=lambda i: -len(pieces[i]))
-    start = 0
-    while start < len(order):
-        count = max(1, samples // len(pieces[order[start]]))
-        yield order[start : start + count]
-        start += count
+def equal_windows(wave: Array) -> list[Array]:
+    """Cut a waveform into equal windows of at most 30 s, which bounds memory; drop silent ones."""
+    windows = np.array_split(wave, -(-len(wave) // WINDOW))
+    return [window for window in windows if window.min() < window.max()] or windows

@@ -1,6 +1,9 @@
 """Reading weights strictly: tensors only, all of them, in the right shapes."""
 
+from __future__ import annotations
+
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,24 +11,33 @@ from typing import BinaryIO
 
 import torch
 
+from roe._checks import some
 from roe.errors import ModelError
-from roe.errors.checks import some
 
 State = dict[str, torch.Tensor]
 Layout = Mapping[str, tuple[int, ...]]
 
 
-def read_checkpoint(path: Path, containers: tuple[str, ...]) -> State:
-    """Return a checkpoint's tensors, from the top level or from under one of `containers`."""
+def load_tensors(path: Path) -> object:
+    """Return what torch saved, if that is tensors and plain values: roe never runs a pickle."""
     with _opened(path) as file:
         try:
-            content = torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(file, map_location="cpu", weights_only=True)
         except Exception as error:  # a damaged pickle or archive can raise nearly anything
+            if refused := re.search(r"GLOBAL (\S+)", str(error)):
+                raise ModelError(
+                    f"{path} holds code or an object, {refused[1]}, beside its tensors, and roe "
+                    "never runs a pickle. Have its maker save the tensors alone."
+                ) from error
             raise ModelError(
                 f"{path} is not a whole checkpoint of plain tensors. If it is half downloaded or "
-                "damaged, download it again. If it holds code or predates torch 1.6, have its "
-                "maker save the state_dict alone: roe never runs a pickle."
+                "damaged, download it again. If it predates torch 1.6, have it saved anew."
             ) from error
+
+
+def read_checkpoint(path: Path, containers: tuple[str, ...]) -> State:
+    """Return a checkpoint's tensors, from the top level or from under one of `containers`."""
+    content = load_tensors(path)
     if isinstance(content, Mapping):
         content = next((content[name] for name in containers if name in content), content)
     if not isinstance(content, Mapping) or not all(isinstance(name, str) for name in content):
@@ -63,10 +75,15 @@ def fingerprint(state: State) -> str:
     return digest.hexdigest()[:16]
 
 
+def read_weights(path: Path) -> bytes:
+    """Return a file's bytes."""
+    with _opened(path) as file:
+        return file.read()
+
+
 def read_pinned(path: Path, sha256: str, remedy: str) -> bytes:
     """Return a file's bytes if they are the pinned ones."""
-    with _opened(path) as file:
-        data = file.read()
+    data = read_weights(path)
     if (found := hashlib.sha256(data).hexdigest()) != sha256:
         raise ModelError(f"{path} has the SHA-256 {found}, not the pinned {sha256}. {remedy}")
     return data

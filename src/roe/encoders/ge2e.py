@@ -17,13 +17,13 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from roe._checks import Array, PathLike, as_path
 from roe.audio.inference import one_thread
 from roe.audio.preprocessing import level, remove_offset
 from roe.audio.waves import SAMPLE_RATE
-from roe.encoders.base import TorchEncoder
 from roe.encoders.checkpoints import read_pinned
+from roe.encoders.torch_encoder import TorchEncoder
 from roe.errors import AudioError, DependencyError
-from roe.errors.checks import Array, PathLike, as_path
 
 SHA256 = "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e"
 MELS, FFT, HOP = 40, 400, 160
@@ -36,7 +36,7 @@ SILENCE_DB, SILENCE_HOPS = 18, 75  # how far below the speech, and for how long
 CROWD_LENGTH, ONE_VOICE_LENGTH = 0.73, 0.82
 CLOSE_MATCH, FEWEST_WINDOWS, MOST_WINDOWS = 0.67, 12, 512
 
-# The file is a pickle from before torch 1.6, which a current torch only loads by running it. Its
+# The file is a pickle from before torch 1.6, which torch 2.16 only loads by running it. Its
 # hash is pinned, so the tensors are read from their known byte offsets instead.
 OFFSETS = {
     "linear.bias": 6_699,

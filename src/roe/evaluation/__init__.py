@@ -3,13 +3,16 @@
 from roe.evaluation.conditions import Robustness, robustness
 from roe.evaluation.identification import Identification, identify
 from roe.evaluation.published import rawnet3_benchmark
-from roe.evaluation.report import Report
-from roe.evaluation.results import Evaluation, Row, compare
+from roe.evaluation.results import Evaluation, compare
+from roe.evaluation.rows import Row
 from roe.evaluation.scoring import score_trials
-from roe.evaluation.tables import Table
-from roe.evaluation.verification import evaluate
+from roe.evaluation.significance import Difference, difference
+from roe.evaluation.verification import evaluate, from_scores
+from roe.reports.report import Report
+from roe.reports.tables import Table
 
 __all__ = [
+    "Difference",
     "Evaluation",
     "Identification",
     "Report",
@@ -17,7 +20,9 @@ __all__ = [
     "Row",
     "Table",
     "compare",
+    "difference",
     "evaluate",
+    "from_scores",
     "identify",
     "rawnet3_benchmark",
     "robustness",

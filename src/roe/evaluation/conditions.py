@@ -1,19 +1,21 @@
 """The robustness experiment: clean enrolments against noisy, reverberant or telephone probes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from roe import plots
+from roe._checks import Array, PathLike, real
 from roe.datasets import Corpus, Trials, embed, make_trials
 from roe.encoders import Encoder
-from roe.errors.checks import Array, PathLike, real
-from roe.evaluation.report import Report
 from roe.evaluation.results import Evaluation
-from roe.evaluation.scoring import Schemes, name_schemes
-from roe.evaluation.tables import Table
+from roe.evaluation.scoring import BASELINE, Schemes, name_schemes
 from roe.evaluation.verification import evaluate
+from roe.reports import plots
+from roe.reports.report import Report
+from roe.reports.tables import Table
 
 CLEAN = "Clean"
 
@@ -40,7 +42,8 @@ class Robustness(Report):
             row.name: (self.snrs, [100 * result.rows[i].eer for result in noisy])
             for i, row in enumerate(self.results[CLEAN].rows)
         }
-        return plots.lines(series, "SNR of the probe (dB)", "EER (%)", ax=ax)
+        baselines = [name for name in series if name.startswith(BASELINE)]
+        return plots.lines(series, "SNR of the probe (dB)", "EER (%)", baselines=baselines, ax=ax)
 
 
 def robustness(

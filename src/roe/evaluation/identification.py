@@ -1,24 +1,27 @@
 """The identification experiment: how high the right speaker ranks in a gallery."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from roe import plots
+from roe._checks import Array, jobs
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
 from roe.datasets.sampling import session_index
 from roe.errors import DataError
-from roe.errors.checks import Array, jobs
-from roe.evaluation.report import Report
-from roe.evaluation.scoring import BASELINE, Schemes, describe_schemes, name_schemes
-from roe.evaluation.tables import Table
+from roe.evaluation.scoring import BASELINE, Schemes, baselines, describe_schemes, name_schemes
 from roe.evaluation.verification import experiment_keys
-from roe.hashing.embeddings import unit
 from roe.keys import Key
+from roe.reports import plots
+from roe.reports.report import Report
+from roe.reports.tables import Table
 from roe.schemes import Scheme
+from roe.schemes.affine import fingerprints
+from roe.schemes.keyed import Keyed
 
 BLOCK_SCORES = 2**22
 
@@ -40,7 +43,8 @@ class Identification(Report):
         """Draw the curves up to `max_rank`, on `ax` or a new Axes; return that."""
         shown = {name: 100 * curve[:max_rank] for name, curve in self.cmc.items()}
         series = {name: (np.arange(len(y)) + 1, y) for name, y in shown.items()}
-        ax = plots.lines(series, "Rank", "Identification rate (%)", ax=ax)
+        baselines = [name for name in series if name.startswith(BASELINE)]
+        ax = plots.lines(series, "Rank", "Identification rate (%)", baselines=baselines, ax=ax)
         ax.locator_params(axis="x", integer=True)
         return ax
 
@@ -71,7 +75,7 @@ def identify(
     galleries = [order[np.unique(speakers[order], return_index=True)[1]] for order in orders]
     if speakers.max() < 1 or sessions.max() == speakers.max():
         raise DataError("Identification needs two speakers, and one with two recordings.")
-    rows: dict[str, Scheme | None] = {BASELINE: None, **named}
+    rows = {**baselines(named.values(), lambda: fingerprints(data.embeddings)), **named}
     curves = Parallel(jobs(n_jobs))(
         delayed(_cmc)(data.embeddings, speakers, sessions, gallery, scheme, key)
         for scheme in rows.values()
@@ -87,13 +91,12 @@ def identify(
 
 
 def _cmc(
-    x: Array, speakers: Array, sessions: Array, gallery: Array, scheme: Scheme | None, key: Key
+    x: Array, speakers: Array, sessions: Array, gallery: Array, scheme: Scheme, key: Key
 ) -> Array:
     probes = np.flatnonzero(~np.isin(sessions, sessions[gallery]))
-    stored = unit(x[gallery]) if scheme is None else scheme.hash(x[gallery], key)
-    ranks = []
+    keyed = Keyed(scheme, key, x.shape[1])
+    stored, ranks = keyed.hash(x[gallery]), []
     for block in np.array_split(probes, 1 + len(probes) * len(gallery) // BLOCK_SCORES):
-        y = x[block]
-        scores = stored @ unit(y).T if scheme is None else scheme.score_all(stored, y, key)
+        scores = keyed.score_all(stored, x[block])
         ranks.append(np.sum(scores >= scores[speakers[block], np.arange(len(block))], axis=0) - 1)
     return np.cumsum(np.bincount(np.concatenate(ranks), minlength=len(gallery))) / len(probes)

@@ -1,17 +1,19 @@
 """RawNet3's published VoxCeleb1 protocol, as a check of one's own set-up."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from roe import metrics
+from roe._checks import Array, PathLike
+from roe._embeddings import unit
 from roe.datasets import Corpus, embed
 from roe.errors import DataError, ParameterError
-from roe.errors.checks import Array, PathLike
-from roe.evaluation.report import Report
-from roe.evaluation.tables import Table
-from roe.hashing.embeddings import unit
+from roe.reports.report import Report
+from roe.reports.tables import Table
 
 CROPS = 10
 PUBLISHED = ("Published, official weights on veri_test2.txt", 0.8932, 0.0669)
@@ -73,6 +75,10 @@ class _Crops:
     encoder: Any
     id: str
     dim: int
+
+    @property
+    def thread_safe(self) -> bool:
+        return getattr(self.encoder, "thread_safe", False) and not self.encoder.batch_samples
 
     def embed(self, wave: Array) -> Array:
         return np.ravel(self.encoder.embed_crops(wave))

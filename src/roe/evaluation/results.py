@@ -2,75 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from roe import plots
-from roe.datasets import Trials
+import numpy as np
+
+from roe._checks import by_name, real
 from roe.errors import ParameterError
-from roe.errors.checks import Array, by_name
-from roe.evaluation.report import Report
-from roe.evaluation.tables import Cell, Table
-from roe.metrics import Intervals
+from roe.evaluation.breakdown import break_down
+from roe.evaluation.rows import OUTSIDE, UNPROTECTED, Row, tabulate
+from roe.reports import plots
+from roe.reports.report import Report, joint_notes
 from roe.schemes import Scheme
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    """One scheme in one key scenario. Rates are fractions, and means over the keys.
-
-    Attributes
-    ----------
-    name : str
-        As the table shows it.
-    scheme : Scheme or None
-        None for the unprotected baseline.
-    scenario : {"stolen", "per-user", "none"}
-        Whose key an impostor is hashed under.
-    eer, tmr, min_dcf, d_prime : float
-        As in `roe.metrics`. `tmr` is NaN where there are fewer than 1 / fmr non-mated trials.
-    eer_sd, tmr_sd : float
-        Standard deviations between keys; NaN with one key or none.
-    intervals : Intervals
-        95 % intervals from a bootstrap over speakers.
-    code_bytes, template_bytes : int
-        Size of the codes, and of a whole template. For the baseline, of a float32 embedding.
-    scores : ndarray of shape (n_keys, n_trials)
-        Every trial's score.
-    trials : Trials
-        What was scored.
-    """
-
-    name: str
-    scheme: Scheme | None
-    scenario: str
-    eer: float
-    eer_sd: float
-    tmr: float
-    tmr_sd: float
-    min_dcf: float
-    d_prime: float
-    intervals: Intervals
-    code_bytes: int
-    template_bytes: int
-    scores: Array = field(repr=False)
-    trials: Trials = field(repr=False)
-
-    @property
-    def label(self) -> str:
-        """The name, with the scenario unless that is the default."""
-        return f"{self.name}, per-user keys" if self.scenario == "per-user" else self.name
-
-    @property
-    def mated(self) -> Array:
-        """Mated scores, of shape (n_keys, n_mated)."""
-        return self.scores[:, self.trials.labels]
-
-    @property
-    def non_mated(self) -> Array:
-        """Non-mated scores, of shape (n_keys, n_non_mated)."""
-        return self.scores[:, ~self.trials.labels]
+from roe.schemes.identity import family_and_settings, same, title
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +28,7 @@ class Evaluation(Report):
     Attributes
     ----------
     rows : sequence of Row
-        The unprotected baseline, then each scheme in each scenario.
+        The unprotected baselines, then each scheme in each scenario.
     """
 
     rows: Sequence[Row]
@@ -90,78 +36,136 @@ class Evaluation(Report):
     @property
     def baseline(self) -> Row:
         """The unprotected cosine."""
-        return self.rows[0]
+        if not (rows := [row for row in self.rows if row.scenario == UNPROTECTED]):
+            raise ParameterError("This result holds only other systems' scores, and no baseline.")
+        return rows[0]
 
     def __getitem__(self, which: Scheme | str | tuple[Scheme | str, str]) -> Row:
-        if (row := self._find(which)) is None:
+        if not (rows := self._find(which)):
             raise ParameterError(f"No row is {which!r}. There are {[r.label for r in self.rows]}.")
-        return row
+        if not all(np.array_equal(row.scores, rows[0].scores) for row in rows[1:]):
+            raise ParameterError(
+                f"{which!r} fits several rows. Name one: {[r.name for r in rows]}."
+            )
+        return rows[0]
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
 
     def __contains__(self, which: object) -> bool:
-        return self._find(which) is not None
+        return bool(self._find(which))
 
-    def _find(self, which: object) -> Row | None:
+    def _find(self, which: object) -> list[Row]:
         wanted, scenario = which if isinstance(which, tuple) else (which, None)
-        for row in self.rows:
-            if wanted in (row.name, row.scheme) and scenario in (None, row.scenario):
-                return row
-        return None
+        rows = [row for row in self.rows if scenario in (None, row.scenario)]
+        if isinstance(wanted, str):
+            found = [row for row in rows if wanted in (row.name, row.label)]
+            found = found or [r for r in rows if wanted == _prefixed(r.source, repr(r.scheme))]
+        else:
+            found = [row for row in rows if row.scheme is wanted]
+            found = found or [row for row in rows if same(row.scheme, wanted)]
+        return [row for row in found if row.scenario != "per-user"] or found
+
+    def by(self, conditions: Mapping[str, Any], *, fmr: float | None = None) -> Report:
+        """Give the EER in each condition or group, and FMR and FNMR at one shared threshold.
+
+        Parameters
+        ----------
+        conditions : mapping of str to label
+            For each probe's id, its emotion, channel, gender or the like.
+        fmr : float, optional
+            The rate over all trials that sets the threshold; by default the result's.
+        """
+        fmr = self.settings["fmr"] if fmr is None else real(fmr, "fmr", 0, 1)
+        return break_down(self.rows, conditions, fmr, self.settings)
 
     def plot_det(self, ax: Any = None) -> Any:
         """Draw a DET curve for each row, pooled over keys, on `ax` or a new Axes; return that."""
-        return plots.det({row.label: (row.mated, row.non_mated) for row in self.rows}, ax=ax)
+        curves = {row.label: (row.mated, row.non_mated) for row in self.rows}
+        baselines = [row.label for row in self.rows if row.scenario == UNPROTECTED]
+        return plots.det(curves, baselines=baselines, fmr=self.settings["fmr"], ax=ax)
 
     def plot_scores(self) -> Any:
         """Draw each row's mated and non-mated distributions; return the Figure."""
-        columns = min(2, len(self.rows))
-        axes = plots.grid(-(-len(self.rows) // columns), columns)
-        for row, ax in zip(self.rows, axes, strict=False):
+        axes = plots.grid(len(self.rows), 1, height=1.5)
+        for row, ax in zip(self.rows, axes, strict=True):
             scores = {"Mated": row.mated, "Non-mated": row.non_mated}
             plots.distributions(scores, title=row.label, ax=ax)
-        for unused in axes[len(self.rows) :]:
-            unused.set_visible(False)
         return axes[0].figure
 
     def plot_size(self, ax: Any = None) -> Any:
         """Draw EER against template bytes, on `ax` or a new Axes; return that."""
-        points = {row.label: ([row.template_bytes], [100 * row.eer]) for row in self.rows}
-        return plots.lines(points, "Template bytes", "EER (%)", ax=ax)
+        return self.plot_sweep("bytes", ax)
+
+    def plot_sweep(self, setting: str, ax: Any = None) -> Any:
+        """Draw EER against a setting, with a line for each family of schemes; return the Axes.
+
+        Parameters
+        ----------
+        setting : str
+            "m", "k", "bytes", or any other setting that is a number. Schemes are of one family if
+            they differ in that alone or, for "bytes", in m and k.
+        ax : matplotlib Axes, optional
+            Where to draw; by default a new figure.
+        """
+        swept = ("m", "k") if setting == "bytes" else (setting,)
+        families = defaultdict(list)
+        for row in self.rows:
+            family, settings = family_and_settings(row.scheme) if row.scheme else ("", {})
+            x = {**settings, "m": row.m, "bytes": row.template_bytes}.get(setting)
+            if row.scheme and isinstance(x, int | float | np.number):
+                name = title(family, {n: v for n, v in settings.items() if n not in swept})
+                families[replace(row, name=_prefixed(row.source, name)).label].append((x, row))
+        if not families and setting != "bytes":
+            raise ParameterError(f"No scheme here has a number for its setting {setting!r}.")
+        series = {}
+        for name, points in families.items():
+            xs, rows = zip(*sorted(points, key=lambda point: point[0]), strict=True)
+            series[name if len(rows) > 1 else rows[0].label] = xs, [100 * row.eer for row in rows]
+        flat = [row for row in self.rows if row.scenario in (UNPROTECTED, OUTSIDE)]
+        return plots.lines(
+            {row.label: (None, 100 * row.eer) for row in flat} | series,
+            "Template bytes" if setting == "bytes" else setting,
+            "EER (%)",
+            baselines=[row.label for row in flat if row.scenario == UNPROTECTED],
+            log_x=setting in ("m", "k"),
+            ax=ax,
+        )
+
+    @classmethod
+    def _compare(cls, results: Mapping[str, Any]) -> Evaluation:
+        points = {(one.settings["fmr"], one.settings["p_target"]) for one in results.values()}
+        if len(points) != 1:
+            raise ParameterError(f"compare takes results at one fmr and p_target, not at {points}.")
+        rows = [
+            replace(row, name=_prefixed(name, row.name), source=_prefixed(name, row.source))
+            for name, result in results.items()
+            for row in result.rows
+        ]
+        (fmr, p_target), parts = points.pop(), {n: one.settings for n, one in results.items()}
+        settings = {"fmr": fmr, "p_target": p_target, "results": parts}
+        return cls([tabulate(rows, fmr, p_target)], joint_notes(results), settings, rows)
 
 
-def compare(results: Mapping[str, Evaluation]) -> Evaluation:
-    """Put several evaluations, such as those of two encoders, in one table and one plot.
+def compare(results: Mapping[str, Report]) -> Any:
+    """Put several evaluations in one table and one plot, or several audits in one table.
 
     Parameters
     ----------
-    results : mapping of str to Evaluation
-        Each name goes in front of its rows. All must use one fmr.
+    results : mapping of str to Evaluation, or to Audit
+        Each name, unless it is empty, goes in front of its rows. Evaluations must use one fmr and
+        one p_target.
 
     Returns
     -------
-    Evaluation
+    Evaluation, or Report for audits
     """
-    results = by_name(results, "results")
-    rates = {result.settings["fmr"] for result in results.values()}
-    if len(rates) != 1:
-        raise ParameterError(f"compare takes one or more results at one fmr, not at {rates}.")
-    rows = [replace(row, name=f"{n}: {row.name}") for n, r in results.items() for row in r.rows]
-    notes = [f"{name}: {note}" for name, result in results.items() for note in result.notes]
-    fmr, parts = rates.pop(), {name: result.settings for name, result in results.items()}
-    return Evaluation([tabulate(rows, fmr)], notes, {"fmr": fmr, "results": parts}, rows)
+    named = by_name(results, "results")
+    kinds = {type(result) for result in named.values()}
+    if len(kinds) != 1 or not hasattr(kind := kinds.pop(), "_compare"):
+        raise ParameterError("compare takes one or more evaluations, or one or more audits.")
+    return kind._compare(named)
 
 
-def tabulate(rows: Iterable[Row], fmr: float) -> Table:
-    """Return the table of an evaluation."""
-    columns = {"Scheme": "", "Key": "", "Bytes": "d", "EER %": ".2f", "EER sd": ".2f"}
-    columns |= {"EER low": ".2f", "EER high": ".2f", "TMR %": ".1f", "TMR sd": ".1f"}
-    columns |= {"minDCF": ".3f", "d′": ".2f"}
-    cells: list[Sequence[Cell]] = []
-    for row in rows:
-        percent = [100 * v for v in (row.eer, row.eer_sd, *row.intervals.eer, row.tmr, row.tmr_sd)]
-        cells.append(
-            [row.name, row.scenario, row.template_bytes, *percent, row.min_dcf, row.d_prime]
-        )
-    return Table(f"Verification, with TMR at FMR {100 * fmr:g} %", columns, cells)
+def _prefixed(*names: str) -> str:
+    return ": ".join(filter(None, names))

@@ -1,43 +1,78 @@
 """Scoring trials in blocks, under one key or a key for each user."""
 
-from collections.abc import Callable, Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from roe._checks import Array
+from roe._embeddings import NOBODY, as_embeddings, average, blocks, unit
 from roe.datasets import Embeddings, Trials
 from roe.datasets.embeddings import UNKNOWN, as_data
+from roe.datasets.trials import as_trials
 from roe.errors import ParameterError
-from roe.errors.checks import Array
-from roe.hashing.embeddings import as_embeddings, unit
-from roe.keys import Key, as_key
-from roe.matching.rank import score_pairs
-from roe.schemes import DenseRoE, Scheme
-from roe.schemes.base import as_scheme, one_score_each, scores_by_matching
-from roe.templates.verification import average
+from roe.evaluation.normalisation import Cohort
+from roe.keys import Key
+from roe.matching.base import Matcher
+from roe.schemes.affine import AffineMap, fingerprints
+from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.identity import exported, family_and_settings, title
+from roe.schemes.keyed import Keyed
 
 Schemes: TypeAlias = Scheme | Iterable[Scheme] | Mapping[str, Scheme]
 
 BASELINE = "Unprotected cosine"
-BLOCK_VALUES = 2**22
 
 
 @dataclass(frozen=True)
 class Design:
-    """Trials bound to embeddings. `pairs` holds a row of `enrolled` and a row of `probes`."""
+    """Trials bound to embeddings.
 
-    enrolled: Array
+    Each row of `members` lists the rows of `x` in one enrolment. `pairs` holds a row of `members`
+    and a row of `probes` for each trial, and `speakers` their two speakers, as numbers.
+    """
+
+    x: Array
+    members: Array
     probes: Array
     pairs: Array
-    labels: Array
-    enrolled_speakers: Array
-    probe_speakers: Array
+    speakers: Array
 
-    def speakers(self, chosen: Array) -> Array:
-        """Return shape (n_chosen, 2): the enrolled and the probe speaker of some trials."""
-        left, right = self.pairs[chosen].T
-        return np.column_stack([self.enrolled_speakers[left], self.probe_speakers[right]])
+    def fingerprints(self) -> Array:
+        """Return those of the recordings that the trials use."""
+        enrolled, probed = (
+            np.unique(self.members[self.members != NOBODY]),
+            np.unique(self.pairs[:, 1]),
+        )
+        return np.union1d(fingerprints(self.x, enrolled), fingerprints(self.probes, probed))
+
+
+@dataclass(frozen=True)
+class Cosine(Scheme):
+    """The unprotected cosine, perhaps after a fitted map, as a scheme that hides nothing."""
+
+    affine: AffineMap | None = None
+
+    def hash_with(self, x: Any, parameters: Any) -> Array:
+        """Return the embeddings themselves."""
+        return self.affine(x) if self.affine else np.asarray(x, np.float32)
+
+    def _matcher(self) -> Matcher:
+        return _CosineMatcher()
+
+
+class _CosineMatcher(Matcher):
+    def pairs(self, a: Array, b: Array) -> Any:
+        ab, aa, bb = (
+            np.einsum("...i,...i", u, v, dtype=float) for u, v in ((a, b), (a, a), (b, b))
+        )
+        return ab / np.sqrt(aa * bb)
+
+    def grid(self, a: Array, b: Array) -> Array:
+        return np.asarray(unit(a) @ unit(b).T)
 
 
 def score_trials(data: Embeddings, trials: Trials, scheme: Scheme, key: Key) -> Array:
@@ -58,49 +93,83 @@ def score_trials(data: Embeddings, trials: Trials, scheme: Scheme, key: Key) -> 
     -------
     ndarray of shape (len(trials),)
     """
-    return shared_key_scores(bind(data, trials), as_scheme(scheme), as_key(key))
+    members, pairs = as_trials(trials).locate(as_data(data).ids, data.ids, "the embeddings")
+    design = Design(data.embeddings, members, data.embeddings, pairs, np.empty((0, 2)))
+    return shared_key_scores(design, as_scheme(scheme), key)
 
 
 def bind(data: Embeddings, trials: Trials, probes: Embeddings | None = None) -> Design:
-    """Look up the trials' recordings, and average those of each enrolment."""
-    data = as_data(data)
-    probes = data if probes is None else as_data(probes)
-    if not isinstance(trials, Trials):
-        raise ParameterError("trials must be Trials, as read_trials or make_trials returns them.")
-    members, pairs = trials.locate(data.ids, probes.ids, "the embeddings")
+    """Look up the trials' recordings and their speakers."""
+    probes = as_data(data) if probes is None else as_data(probes)
+    members, pairs = as_trials(trials).locate(as_data(data).ids, probes.ids, "the embeddings")
     y = as_embeddings(probes.embeddings, data.embeddings.shape[1])
     if UNKNOWN in data.speakers or UNKNOWN in probes.speakers:
-        who = _speakers_from_trials(members, pairs[trials.labels], data.ids, probes.ids)
-    else:
-        who = np.unique(np.concatenate([data.speakers, probes.speakers]), return_inverse=True)[1]
-    who, enrolled = who.astype(np.int32), average(data.embeddings[members])
-    return Design(enrolled, y, pairs, trials.labels, who[members[:, 0]], who[len(data) :])
+        return Design(data.embeddings, members, y, pairs, speakers_from_trials(trials))
+    who = np.unique_inverse(np.concatenate([data.speakers, probes.speakers]))[1].astype(np.int32)
+    speakers = np.column_stack([who[members[:, 0]][pairs[:, 0]], who[len(data) :][pairs[:, 1]]])
+    return Design(data.embeddings, members, y, pairs, speakers)
 
 
-def cosine_scores(design: Design) -> Array:
-    """Return the unprotected score of every trial."""
-    a, b = unit(design.enrolled), unit(design.probes)
-    return _by_block(lambda a, b: np.einsum("ij,ij->i", a, b), a, b, design.pairs)
+def speakers_from_trials(trials: Trials) -> Array:
+    """Return shape (n, 2), taking recordings that mated trials connect to be one speaker's."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    ends = np.column_stack([trials.enrolments[trials.pairs[:, 0], 0], trials.pairs[:, 1]])
+    mated = ends[trials.labels]
+    graph = coo_array((np.ones(len(mated)), tuple(mated.T)), shape=(len(trials.ids),) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][ends])
 
 
-def shared_key_scores(design: Design, scheme: Scheme, key: Key) -> Array:
+def shared_key_scores(
+    design: Design, scheme: Scheme, key: Key, cohort: Cohort | None = None
+) -> Array:
     """Return every trial's score when the impostor is hashed under the victim's key."""
-    return _scores(scheme, scheme.hash(design.enrolled, key), design.probes, design.pairs, key)
+    keyed, (left, right) = Keyed(scheme, key, design.x.shape[1]), design.pairs.T
+    codes = enrolled_codes(keyed, design.x, design.members)
+    scores = keyed.score_listed(codes, design.probes, left, right)
+    if cohort is None:
+        return scores
+    of_probes = cohort.of_probes(keyed, design.probes, right)
+    return cohort.normalise(scores, cohort.of_codes(keyed, codes)[left], of_probes)
 
 
-def own_key_scores(design: Design, scheme: Scheme, key: Key) -> Array:
+def own_key_scores(design: Design, scheme: Scheme, key: Key, cohort: Cohort | None = None) -> Array:
     """Return every trial's score when each speaker, impostor or not, uses a key of their own."""
-    parts = [
-        (rows, scheme.hash(design.enrolled[rows], key.derive(str(speaker))))
-        for speaker, rows in _groups(design.enrolled_speakers)
-    ]
-    codes = np.concatenate([c for _, c in parts])[np.argsort(np.concatenate([r for r, _ in parts]))]
-    out = np.empty(len(design.pairs))
-    for speaker, rows in _groups(design.probe_speakers[design.pairs[:, 1]]):
-        used, right = np.unique(design.pairs[rows, 1], return_inverse=True)
-        pairs = np.column_stack([design.pairs[rows, 0], right])
-        out[rows] = _scores(scheme, codes, design.probes[used], pairs, key.derive(str(speaker)))
+
+    def under(speaker: int) -> Keyed:
+        return Keyed(scheme, key.derive(str(speaker)), design.x.shape[1])
+
+    (left, right), owners = design.pairs.T, np.empty(len(design.members), int)
+    owners[left] = design.speakers[:, 0]
+    parts, of_codes = [], np.empty((len(owners), 2))
+    for speaker, rows in _groups(owners):
+        parts.append(enrolled_codes(keyed := under(speaker), design.x, design.members[rows]))
+        if cohort:
+            of_codes[rows] = cohort.of_codes(keyed, parts[-1])
+    codes = np.concatenate(parts)[np.argsort(np.argsort(owners, kind="stable"))]
+    out = np.empty(len(left))
+    for speaker, rows in _groups(design.speakers[:, 1]):
+        keyed, (used, places) = under(speaker), np.unique_inverse(right[rows])
+        out[rows] = keyed.score_listed(codes, design.probes[used], left[rows], places)
+        if cohort:
+            of_probes = cohort.of_probes(keyed, design.probes[used], places)
+            out[rows] = cohort.normalise(out[rows], of_codes[left[rows]], of_probes)
     return out
+
+
+def enrolled_codes(keyed: Keyed, x: Array, members: Array) -> Array:
+    """Return the codes of each enrolment, averaging and hashing a block at a time."""
+    codes = np.empty(0)
+    for some in blocks(len(members), x.shape[1], 2**22):
+        part = keyed.hash(average(x, members[some]))
+        if part.ndim != 2 or len(part) != len(members[some]):
+            raise ParameterError(
+                f"A scheme must hash shape (n, dim) to (n, m), not to {part.shape}."
+            )
+        codes = codes if some.start else np.empty((len(members), part.shape[1]), part.dtype)
+        codes[some] = part
+    return codes
 
 
 def name_schemes(schemes: Schemes) -> dict[str, Scheme]:
@@ -109,47 +178,26 @@ def name_schemes(schemes: Schemes) -> dict[str, Scheme]:
         return {str(name): as_scheme(scheme) for name, scheme in schemes.items()}
     named: dict[str, Scheme] = {}
     for scheme in schemes if isinstance(schemes, Iterable) else [schemes]:
-        name = repr(as_scheme(scheme))
+        name = title(*family_and_settings(as_scheme(scheme)))
         named[f"{name} ({len(named) + 1})" if name in named else name] = scheme
     return named
 
 
+def baselines(schemes: Iterable[Scheme], prints: Any) -> dict[str, Cosine]:
+    """Return the cosine, plain and after each fitted map. prints() fingerprints the data."""
+    maps = [affine for scheme in schemes if (affine := scheme._fitted_map())]
+    used = prints() if maps else np.empty(0)
+    for affine in maps:
+        affine.check_unseen(used)
+    return {BASELINE: Cosine(), **{f"{BASELINE}, {a.name}": Cosine(a) for a in maps}}
+
+
 def describe_schemes(schemes: Mapping[str, Scheme]) -> dict[str, Any]:
     """Return each scheme's class and settings, for a result's settings."""
-    return {name: {"class": type(s).__name__, **s.settings()} for name, s in schemes.items()}
-
-
-def _scores(scheme: Scheme, codes: Array, probes: Array, pairs: Array, key: Key) -> Array:
-    if type(scheme) is DenseRoE:
-        parameters = scheme.parameters(key, probes.shape[1])
-        return score_pairs(codes, probes, parameters, scheme.k, pairs)
-    if scores_by_matching(scheme):
-        return _by_block(scheme.match, codes, scheme.hash(probes, key), pairs)
-    return _by_block(lambda a, y: scheme.score(a, y, key), codes, probes, pairs)
-
-
-def _by_block(compare: Callable[[Array, Array], Any], a: Array, b: Array, pairs: Array) -> Array:
-    out, size = np.empty(len(pairs)), max(1, BLOCK_VALUES // max(a.shape[-1], b.shape[-1]))
-    for start in range(0, len(pairs), size):
-        left, right = pairs[start : start + size].T
-        scores = compare(a.take(left, axis=0), b.take(right, axis=0))
-        out[start : start + size] = one_score_each(scores, len(left))
-    return out
+    return {name: exported(scheme) for name, scheme in schemes.items()}
 
 
 def _groups(labels: Array) -> Iterable[tuple[int, Array]]:
     order = np.argsort(labels, kind="stable")
     names, starts = np.unique(labels[order], return_index=True)
     return zip(names.tolist(), np.split(order, starts[1:]), strict=True)
-
-
-def _speakers_from_trials(members: Array, mated: Array, ids: Array, probe_ids: Array) -> Array:
-    """Take recordings that mated trials connect to be one speaker's."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    names, node = np.unique(np.concatenate([ids, probe_ids]), return_inverse=True)
-    ends = node[members[mated[:, 0], 0]], node[len(ids) + mated[:, 1]]
-    graph = coo_array((np.ones(len(mated)), ends), shape=(len(names),) * 2)
-    speakers: Array = connected_components(graph, directed=False)[1][node]
-    return speakers

@@ -7,17 +7,20 @@
    uniform arrangement of the same values for every input, tied or not.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array
+from roe._embeddings import as_embeddings
+from roe._kernels import rows as kernels
+from roe._limits import code_type, setting
 from roe.errors import ParameterError
-from roe.errors.checks import Array, as_array
 from roe.hashing import expansion
-from roe.hashing.embeddings import as_embeddings, map_embeddings
-from roe.hashing.kernels import rows as kernels
-from roe.hashing.limits import code_type, setting
+from roe.hashing.blocks import map_embeddings
 from roe.keys import Key
 
 ROUNDS = 3
@@ -114,7 +117,7 @@ def project(x: Array, given: DenseParameters) -> Array:
     """Return z, shuffled as the codes are, up to a positive factor for each embedding."""
 
     def work(rows: Array, scales: Array, out: Array) -> None:
-        kernels.rotate(rows, scales, given.signs, out)
+        kernels.rotate(rows, scales, np.ascontiguousarray(given.signs, np.float32), out)
         out[:] = out.take(given.permutation, axis=1)
 
     return map_embeddings(x, len(given.permutation), np.float32, work)

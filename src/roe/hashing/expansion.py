@@ -3,13 +3,13 @@
 This is part of the template format (docs/template-format.md) and never changes.
 """
 
-from functools import cache
+from __future__ import annotations
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.kernels.rows import shuffle
-from roe.keys import Key, as_key
+from roe._checks import Array
+from roe._kernels.rows import shuffle
+from roe.keys import Key, as_key, as_normal
 
 
 def permutations(key: Key, label: str, *, count: int, n: int, keep: int) -> Array:
@@ -25,14 +25,5 @@ def signs(key: Key, label: str, count: int) -> Array:
 
 
 def gaussians(key: Key, label: str, count: int) -> Array:
-    """Return standard normal numbers, each the quantile that 16 bits select."""
-    return _quantiles().take(np.frombuffer(as_key(key).stream(label, 2 * count), "<u2"))
-
-
-@cache
-def _quantiles() -> Array:
-    from scipy.special import ndtri
-
-    # Rounding removes the last bits, in which mathematical libraries differ.
-    table: Array = np.round(ndtri((np.arange(65_536) + 0.5) / 65_536) * 65_536) / 65_536
-    return table
+    """Return standard normal numbers."""
+    return as_normal(as_key(key).stream(label, 2 * count))

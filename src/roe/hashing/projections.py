@@ -6,16 +6,18 @@
 Projections are taken in float64, so that the order of a matrix product's sums does not matter.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array
+from roe._embeddings import checked_embeddings
+from roe._limits import check_expansion, code_type, setting
 from roe.errors import ParameterError
-from roe.errors.checks import Array, as_array
 from roe.hashing import expansion
-from roe.hashing.embeddings import checked_embeddings
-from roe.hashing.limits import check_expansion, code_type, setting
 from roe.keys import Key
 
 BLOCK_VALUES = 2**22

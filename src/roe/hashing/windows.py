@@ -7,18 +7,21 @@ multiplied element by element, first to last in float32, and the first k values 
 - WTA (p = 1) and URP-IoM (p ≥ 2) record the position of the largest value, the first on a tie.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array, whole
+from roe._embeddings import as_embeddings
+from roe._kernels.simd import aligned
+from roe._kernels.windows import LANES, first_places, hash_windows, walk_down
+from roe._limits import check_expansion, code_type, setting
 from roe.errors import ParameterError
-from roe.errors.checks import Array, as_array, whole
 from roe.hashing import expansion
-from roe.hashing.embeddings import as_embeddings, map_embeddings
-from roe.hashing.kernels.simd import aligned
-from roe.hashing.kernels.windows import LANES, first_places, hash_windows, walk_down
-from roe.hashing.limits import check_expansion, code_type, setting
+from roe.hashing.blocks import map_embeddings
 from roe.keys import Key
 
 

@@ -1,5 +1,7 @@
 """Checking codes, and pairing up the rows of two arrays in blocks of bounded size."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array
+from roe._kernels import in_blocks
+from roe._limits import MAX_K, code_type
 from roe.errors import ParameterError
-from roe.errors.checks import Array, as_array
-from roe.hashing.kernels import in_blocks
-from roe.hashing.limits import MAX_K, code_type
 
 BLOCK_VALUES = 2**21
 
@@ -47,23 +49,31 @@ def as_rows(array: Array) -> Array:
     return np.atleast_2d(array)
 
 
+def broadcast_rows(a: Array, b: Array) -> tuple[Array, Array]:
+    """Return the row of a and the row of b in each pair, in the shape of the scores."""
+    left, right = (np.arange(math.prod(x.shape[:-1])).reshape(x.shape[:-1]) for x in (a, b))
+    try:
+        shape = np.broadcast_shapes(left.shape, right.shape)
+    except ValueError:
+        raise ParameterError(
+            f"Shapes {a.shape} and {b.shape} do not pair up. To compare all with all, "
+            "use a scheme's match_all or score_all."
+        ) from None
+    return np.broadcast_to(left, shape), np.broadcast_to(right, shape)
+
+
 def map_pairs(a: Array, b: Array, work: Callable[[Array, Array, Array, Array, Array], Any]) -> Any:
     """Broadcast leading axes; work(rows of a, rows of b, left, right, out) fills in the scores."""
     rows_a, rows_b = a.reshape(-1, a.shape[-1]), b.reshape(-1, b.shape[-1])
-    left = np.arange(len(rows_a)).reshape(a.shape[:-1])
-    right = np.arange(len(rows_b)).reshape(b.shape[:-1])
-    if left.shape != right.shape:
-        try:
-            left, right = np.broadcast_arrays(left, right)
-        except ValueError:
-            raise ParameterError(
-                f"Shapes {a.shape} and {b.shape} do not pair up. To compare all with all, "
-                "use a scheme's match_all or score_all."
-            ) from None
+    return map_listed(rows_a, rows_b, *broadcast_rows(a, b), work)
+
+
+def map_listed(a: Array, b: Array, left: Array, right: Array, work: Callable[..., Any]) -> Any:
+    """Return the scores of a[left] and b[right], filled in as `map_pairs` does."""
     out = np.empty(math.prod(left.shape))
 
     def run(block: slice) -> None:
-        work(rows_a, rows_b, left.flat[block], right.flat[block], out[block])
+        work(a, b, left.flat[block].astype(np.intp), right.flat[block].astype(np.intp), out[block])
 
     in_blocks(run, len(out), max(1, BLOCK_VALUES // max(a.shape[-1], b.shape[-1], 32)))
     return out.reshape(left.shape)[()]

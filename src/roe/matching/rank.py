@@ -5,20 +5,32 @@ probability. The cosine of those means estimates the cosine of the two embedding
 the probe's rotated values themselves, as `score` does, halves the quantisation noise.
 """
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array
+from roe._embeddings import unit
+from roe._kernels import in_blocks
+from roe._kernels.scores import cosine_pairs, odd_polynomial_dots
+from roe._limits import setting
 from roe.errors import ParameterError
-from roe.errors.checks import Array
-from roe.hashing.dense import DenseParameters, project
-from roe.hashing.embeddings import unit
-from roe.hashing.kernels import in_blocks
-from roe.hashing.kernels.scores import cosine_pairs, odd_polynomial_dots
-from roe.hashing.limits import setting
-from roe.matching.pairs import BLOCK_VALUES, as_codes, as_rows, check_lengths, map_grid, map_pairs
+from roe.matching.base import Matcher
+from roe.matching.pairs import (
+    BLOCK_VALUES,
+    as_codes,
+    check_lengths,
+    map_grid,
+    map_listed,
+    map_pairs,
+)
+
+FEW_PROBES = 32  # beyond this, one matrix product beats a shortlist for each
 
 
 def rank_match(a: ArrayLike, b: ArrayLike, k: int) -> Any:
@@ -41,75 +53,77 @@ def rank_match(a: ArrayLike, b: ArrayLike, k: int) -> Any:
     >>> float(roe.rank_match([0, 1, 2, 3], [3, 2, 1, 0], k=4))
     -1.0
     """
-    a, b, means = dense_codes(a, k), dense_codes(b, k), bin_means(k)
-    check_lengths(a.shape[-1], b.shape[-1])
-    return map_pairs(a, b, lambda a, b, i, j, out: cosine_pairs(a, b, i, j, means, means, out))
+    return RankMatcher(k).pairs(a, b)
 
 
-def match_all(a: ArrayLike, b: ArrayLike, k: int) -> Array:
-    """Return `rank_match` of all with all."""
-    a, b, means = as_rows(dense_codes(a, k)), as_rows(dense_codes(b, k)), bin_means(k)
-    check_lengths(a.shape[1], b.shape[1])
-    return map_grid(a, b, lambda a, b: _cosines(means.take(a), means.take(b)), _side(a))
+@dataclass(frozen=True)
+class RankMatcher(Matcher):
+    """Dense RoE's codes against codes."""
+
+    k: int
+
+    def pairs(self, a: ArrayLike, b: ArrayLike) -> Any:
+        """Score pair by pair; leading axes broadcast."""
+        return map_pairs(*self._checked(a, b), self._work)
+
+    def listed(self, a: Array, b: Array, left: Array, right: Array) -> Array:
+        """Score a[left] against b[right]."""
+        return np.asarray(map_listed(*self._checked(a, b), left, right, self._work))
+
+    def grid(self, a: Array, b: Array) -> Array:
+        """Score all rows of a against all rows of b."""
+        means, side = bin_means(self.k), max(1, min(2048, BLOCK_VALUES // a.shape[1]))
+
+        def cosines(a: Array, b: Array) -> Any:
+            products = unit(means.take(a)) @ unit(b if b.dtype.kind == "f" else means.take(b)).T
+            return np.clip(products, -1, 1, out=products)
+
+        return map_grid(*self._checked(a, b), cosines, side)
+
+    def _checked(self, a: ArrayLike, b: ArrayLike) -> tuple[Array, Array]:
+        a, b = dense_codes(a, self.k), self._second(b)
+        check_lengths(a.shape[-1], b.shape[-1])
+        return a, b
+
+    def _second(self, b: ArrayLike) -> Array:
+        return dense_codes(b, self.k)
+
+    def _work(self, a: Array, b: Array, left: Array, right: Array, out: Array) -> None:
+        means = bin_means(self.k)
+        cosine_pairs(a, b, left, right, means, None if b.dtype.kind == "f" else means, out)
 
 
-def score(codes: ArrayLike, y: Array, given: DenseParameters, k: int) -> Any:
-    """Score codes against probe embeddings, pair by pair."""
-    codes, means = dense_codes(codes, k), bin_means(k)
-    check_lengths(codes.shape[-1], len(given.permutation))
+class ValueMatcher(RankMatcher):
+    """Dense RoE's codes against a probe's rotated values, z."""
 
-    def work(codes: Array, y: Array, left: Array, right: Array, out: Array) -> None:
-        if len(y) > len(right):  # rotate no more probes than this block uses
-            y, right = y[right], np.arange(len(right))
-        cosine_pairs(codes, project(y, given), left, right, means, None, out)
+    def _second(self, b: ArrayLike) -> Array:
+        return np.ascontiguousarray(b, np.float32)
 
-    return map_pairs(codes, y, work)
+    def shortlist(self, a: Array, b: Array, n: int) -> Array:
+        """Return rows of a that are sure to include the n best against each row of b.
 
+        Looking up bin means is slower than reading memory, and evaluating a polynomial is not.
+        Every row holds each level equally often, so by Cauchy-Schwarz the polynomial's error in
+        the cosine is at most the length of its residual.
+        """
+        if len(b) > FEW_PROBES:
+            return super().shortlist(a, b, n)
+        (codes, b), k = self._checked(a, b), self.k
+        m, centre, powers = codes.shape[1], (k - 1) / 2, np.arange(1, 8, 2)
+        basis, target = np.linspace(-1, 1, k)[:, None] ** powers, unit(bin_means(k))
+        fit = np.linalg.lstsq(basis, target)[0]
+        error = np.linalg.norm(basis @ fit - target) + 1e-4  # and float32 rounding
+        weights, rough = (fit / centre**powers).astype(np.float32), np.empty(len(a), np.float32)
 
-def score_all(codes: ArrayLike, y: Array, given: DenseParameters, k: int) -> Array:
-    """Score all codes against all probe embeddings."""
-    codes, means = as_rows(dense_codes(codes, k)), bin_means(k)
-    check_lengths(codes.shape[1], len(given.permutation))
-    return map_grid(
-        codes, as_rows(y), lambda a, y: _cosines(means.take(a), project(y, given)), _side(codes)
-    )
+        def best(z: Array) -> Array:
+            def work(rows: slice) -> None:
+                odd_polynomial_dots(codes[rows], centre, weights, z, rough[rows])
 
+            in_blocks(work, len(codes), 8 * BLOCK_VALUES // m)
+            return np.flatnonzero(rough >= np.partition(rough, -n)[-n] - 2 * error)
 
-def score_pairs(codes: Array, y: Array, given: DenseParameters, k: int, pairs: Array) -> Array:
-    """Score the listed (row of codes, row of y), rotating each probe once."""
-    z, means, out = project(y, given), bin_means(k), np.empty(len(pairs))
-
-    def work(block: slice) -> None:
-        left, right = pairs[block].T.astype(np.intp, order="C")
-        cosine_pairs(codes, z, left, right, means, None, out[block])
-
-    in_blocks(work, len(pairs), 8 * BLOCK_VALUES // z.shape[1])
-    return out
-
-
-def shortlist(codes: ArrayLike, y: Array, given: DenseParameters, k: int, n: int) -> Array:
-    """Return rows of `codes` that are sure to include the n that score best against one probe.
-
-    Looking up bin means is slower than reading memory, and evaluating a polynomial is not. Every
-    row holds each level equally often, so by Cauchy-Schwarz the polynomial's error in the cosine
-    is at most the length of its residual.
-    """
-    codes = as_rows(dense_codes(codes, k))
-    m, centre = codes.shape[1], (k - 1) / 2
-    check_lengths(m, len(given.permutation))
-    powers = np.arange(1, 8, 2)
-    basis, target = np.linspace(-1, 1, k)[:, None] ** powers, unit(bin_means(k))
-    fit = np.linalg.lstsq(basis, target)[0]
-    error = np.linalg.norm(basis @ fit - target) + 1e-4  # and float32 rounding
-    weights = (fit / centre**powers).astype(np.float32)
-    z = (unit(project(y, given)) * np.sqrt(k / m)).astype(np.float32)
-    rough = np.empty(len(codes), np.float32)
-
-    def work(rows: slice) -> None:
-        odd_polynomial_dots(codes[rows], centre, weights, z, rough[rows])
-
-    in_blocks(work, len(codes), 8 * BLOCK_VALUES // m)
-    return np.flatnonzero(rough >= np.partition(rough, -n)[-n] - 2 * error)
+        probes = (unit(b) * np.sqrt(k / m)).astype(np.float32)
+        return np.unique(np.concatenate([best(z) for z in probes]))
 
 
 def dense_codes(value: ArrayLike, k: int) -> Array:
@@ -132,12 +146,3 @@ def bin_means(k: int) -> Array:
     means = -k * np.diff(density)
     symmetric: Array = (means - means[::-1]) / 2
     return symmetric
-
-
-def _cosines(a: Array, b: Array) -> Array:
-    products: Array = unit(a) @ unit(b).T
-    return np.clip(products, -1, 1, out=products)
-
-
-def _side(codes: Array) -> int:
-    return max(1, min(2048, BLOCK_VALUES // int(codes.shape[1])))

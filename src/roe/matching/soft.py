@@ -1,15 +1,19 @@
 """Soft matching: with dᵢ = |aᵢ − bᵢ|, the score is 1 − mean(min(dᵢ / (t + 1), 1))."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe.errors.checks import Array
-from roe.hashing.kernels import in_blocks
-from roe.hashing.kernels.scores import soft_grid, soft_pairs
-from roe.hashing.limits import MAX_K, setting
-from roe.matching.pairs import as_codes, as_rows, check_lengths, map_pairs
+from roe._checks import Array
+from roe._kernels import in_blocks
+from roe._kernels.scores import soft_grid, soft_pairs
+from roe._limits import MAX_K, setting
+from roe.matching.base import Matcher
+from roe.matching.pairs import as_codes, check_lengths, map_pairs
 
 BLOCK_COMPARISONS = 2**26
 
@@ -34,22 +38,29 @@ def soft_match(a: ArrayLike, b: ArrayLike, t: int = 2) -> Any:
     >>> float(roe.soft_match([5, 5, 5, 5], [5, 6, 3, 90], t=2))
     0.5
     """
-    return match(a, b, t, MAX_K)
+    return SoftMatcher(setting("t", t), MAX_K).pairs(a, b)
 
 
-def match(a: ArrayLike, b: ArrayLike, t: int, k: int) -> Any:
-    """Soft-match pair by pair, with codes checked against k."""
-    t = setting("t", t)
-    return map_pairs(*_alike(a, b, k), lambda a, b, i, j, out: soft_pairs(a, b, i, j, t, out))
+@dataclass(frozen=True)
+class SoftMatcher(Matcher):
+    """Soft matching with tolerance t, of codes that are checked against k."""
 
+    t: int
+    k: int
 
-def match_all(a: ArrayLike, b: ArrayLike, t: int, k: int) -> Array:
-    """Soft-match all with all, with codes checked against k."""
-    first, second = map(as_rows, _alike(a, b, k))
-    out = np.empty((len(first), len(second)))
-    size = max(16, BLOCK_COMPARISONS // max(1, second.size))
-    in_blocks(lambda rows: soft_grid(first[rows], second, t, out[rows]), len(first), size)
-    return out
+    def pairs(self, a: ArrayLike, b: ArrayLike) -> Any:
+        """Score pair by pair; leading axes broadcast."""
+        t = self.t
+        return map_pairs(
+            *_alike(a, b, self.k), lambda a, b, i, j, out: soft_pairs(a, b, i, j, t, out)
+        )
+
+    def grid(self, a: Array, b: Array) -> Array:
+        """Score all rows of a against all rows of b."""
+        a, b = _alike(a, b, self.k)
+        out, size = np.empty((len(a), len(b))), max(16, BLOCK_COMPARISONS // max(1, b.size))
+        in_blocks(lambda rows: soft_grid(a[rows], b, self.t, out[rows]), len(a), size)
+        return out
 
 
 def _alike(a: ArrayLike, b: ArrayLike, k: int) -> tuple[Array, Array]:

@@ -4,14 +4,17 @@ Rates are fractions, and a trial is accepted when its score is at least the thre
 """
 
 from roe.metrics.bootstrap import Intervals, confidence_intervals, threshold_intervals
+from roe.metrics.likelihood import cllr, min_cllr
 from roe.metrics.rates import d_prime, eer, error_rates, min_dcf, threshold_at_fmr, tmr_at_fmr
 
 __all__ = [
     "Intervals",
+    "cllr",
     "confidence_intervals",
     "d_prime",
     "eer",
     "error_rates",
+    "min_cllr",
     "min_dcf",
     "threshold_at_fmr",
     "threshold_intervals",

@@ -5,13 +5,15 @@ trial counts as often as its speaker was drawn, and a non-mated one as the produ
 Rates are taken on a grid of about a thousand thresholds, densest where the FMR is small.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, real, whole
 from roe.errors import DataError, ParameterError
-from roe.errors.checks import Array, real, whole
 from roe.metrics.rates import (
     P_TARGET,
     as_score_sets,
@@ -23,6 +25,7 @@ from roe.metrics.rates import (
 
 Interval = tuple[float, float]
 
+RESAMPLES = 200
 BLOCK_TRIALS = 2**18
 BLOCK_RESAMPLES = 50
 
@@ -34,7 +37,7 @@ class Intervals:
     Attributes
     ----------
     eer, tmr, min_dcf : tuple of float
-        For `eer`, `tmr_at_fmr`, and `min_dcf` with its default costs.
+        For `eer`, `tmr_at_fmr`, and `min_dcf` with equal costs.
     """
 
     eer: Interval
@@ -49,8 +52,9 @@ def confidence_intervals(
     non_mated_speakers: ArrayLike,
     *,
     fmr: float = 1e-3,
+    p_target: float = P_TARGET,
     level: float = 0.95,
-    resamples: int = 200,
+    resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Intervals:
     """Return intervals for EER, TMR and minDCF.
@@ -65,6 +69,8 @@ def confidence_intervals(
         The two speakers of each non-mated trial.
     fmr : float
         Where the TMR is taken. Its interval is NaN with fewer than 1 / fmr non-mated scores.
+    p_target : float
+        minDCF's prior of a mated trial.
     level : float
         Share of the resamples that an interval covers.
     resamples, seed : int
@@ -74,23 +80,35 @@ def confidence_intervals(
     own = _speakers(mated_speakers, "mated_speakers", (len(mated),))[:, None]
     pairs = _speakers(non_mated_speakers, "non_mated_speakers", (len(non_mated), 2))
     names = np.union1d(np.unique(own), np.unique(pairs))
-    draws = _draws(len(names), resamples, seed)
-    at_mated = np.quantile(mated, np.linspace(0, 1, 400), method="lower")
-    shown = can_show(len(non_mated), fmr)
-    grid = np.union1d(_grid(non_mated, fmr if shown else 0), at_mated)
-    tmrs, fmrs = (
-        _rates(mated, own, names, draws, grid),
-        _rates(non_mated, pairs, names, draws, grid),
-    )
+    draws = speaker_draws(len(names), resamples, seed)
+    shown, prior = can_show(len(non_mated), fmr), real(p_target, "p_target", 0, 1)
+    tmrs, fmrs = _curves(mated, non_mated, own, pairs, names, draws, fmr if shown else 0)
     usable = np.isfinite(tmrs[:, 0] + fmrs[:, 0])
     tmrs, fmrs = tmrs[usable], fmrs[usable]
+    costs = (prior * (1 - tmrs) + (1 - prior) * fmrs) / min(prior, 1 - prior)
+    best_tmrs = np.where(fmrs <= fmr, tmrs, 0).max(axis=1)
     return Intervals(
-        eer=_interval(np.array([crossing(*r) for r in zip(fmrs, 1 - tmrs, strict=True)]), level),
-        tmr=_interval(np.where(fmrs <= fmr, tmrs, 0).max(axis=1), level)
-        if shown
-        else (np.nan, np.nan),
-        min_dcf=_interval((1 - tmrs + fmrs * (1 - P_TARGET) / P_TARGET).min(axis=1), level),
+        eer=interval(_eers(tmrs, fmrs), level),
+        tmr=interval(best_tmrs, level) if shown else (np.nan, np.nan),
+        min_dcf=interval(costs.min(axis=1), level),
     )
+
+
+def resampled_eers(mated: Array, non_mated: Array, own: Array, pairs: Array, draws: Array) -> Array:
+    """Return each resample's EER, or NaN, with speakers numbered as the rows of `draws` are."""
+    return _eers(*_curves(mated, non_mated, own[:, None], pairs, np.arange(len(draws)), draws, 0))
+
+
+def _curves(
+    mated: Array, non_mated: Array, own: Array, pairs: Array, names: Array, draws: Array, fmr: float
+) -> tuple[Array, Array]:
+    at_mated = np.quantile(mated, np.linspace(0, 1, 400), method="lower")
+    grid = np.union1d(_grid(non_mated, fmr), at_mated)
+    return _rates(mated, own, names, draws, grid), _rates(non_mated, pairs, names, draws, grid)
+
+
+def _eers(tmrs: Array, fmrs: Array) -> Array:
+    return np.array([crossing(*rates) for rates in zip(fmrs, 1 - tmrs, strict=True)])
 
 
 def threshold_intervals(
@@ -99,7 +117,7 @@ def threshold_intervals(
     *,
     fmr: float = 1e-3,
     level: float = 0.95,
-    resamples: int = 200,
+    resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> tuple[Interval, Interval]:
     """Return intervals for `threshold_at_fmr`, and for the FMR that it gives on other speakers.
@@ -116,11 +134,11 @@ def threshold_intervals(
     scores = as_scores(non_mated, "non_mated")
     pairs = _speakers(speakers, "speakers", (len(scores), 2))
     names, grid = np.unique(pairs), _grid(scores, fmr)
-    fmrs = _rates(scores, pairs, names, _draws(len(names), resamples, seed), grid)
+    fmrs = _rates(scores, pairs, names, speaker_draws(len(names), resamples, seed), grid)
     fmrs = fmrs[np.isfinite(fmrs[:, 0])]
     thresholds = grid[np.argmax(fmrs <= fmr, axis=1)]
     at_threshold = fmrs[:, np.searchsorted(grid, threshold_at_fmr(scores, fmr))]
-    return _interval(thresholds, level), _interval(at_threshold, level)
+    return interval(thresholds, level), interval(at_threshold, level)
 
 
 def _speakers(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
@@ -130,7 +148,7 @@ def _speakers(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
     return speakers
 
 
-def _draws(speakers: int, resamples: int, seed: int) -> Array:
+def speaker_draws(speakers: int, resamples: int, seed: int) -> Array:
     """Return shape (speakers, resamples): how often each resample draws each speaker."""
     rng = np.random.default_rng(whole(seed, "seed", 0))
     chances = np.full(speakers, 1 / speakers)
@@ -166,7 +184,8 @@ def _rates(scores: Array, speakers: Array, names: Array, draws: Array, grid: Arr
     return rates
 
 
-def _interval(values: Array, level: float) -> Interval:
+def interval(values: Array, level: float = 0.95) -> Interval:
+    """Return the central share of a figure's resampled values."""
     tail = (1 - real(level, "level", 0, 1)) / 2
     if not values.size:
         raise DataError("There are too few speakers to resample. Add speakers, or resamples.")

@@ -4,13 +4,15 @@ Hash scores tie, so rates are only taken at distinct thresholds: no threshold ca
 scores, and the order of the trials cannot change any figure.
 """
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array, real
 from roe.errors import DataError
-from roe.errors.checks import Array, as_array, real
 
 P_TARGET = 0.05
 LABELS = ((0, 1), (-1, 1))
@@ -71,9 +73,7 @@ def threshold_at_fmr(non_mated: ArrayLike, fmr: float = 1e-3) -> float:
             f"{n:,} non-mated scores cannot show fmr={fmr:g}: it takes {math.ceil(1 / fmr):,}. "
             "Add trials, or ask for a higher fmr."
         )
-    allowed = round(fmr * n)
-    if allowed / n > fmr:
-        allowed -= 1
+    allowed = allowed_errors(n, fmr)
     highest_rejected = np.partition(scores, n - 1 - allowed)[n - 1 - allowed]
     # Step in the scores' own type, or comparing float32 scores would round the step away.
     return float(np.nextafter(highest_rejected, scores.dtype.type(np.inf)))
@@ -140,6 +140,12 @@ def crossing(fmr: Array, fnmr: Array) -> float:
     gap_before, gap_after = fmr[before] - fnmr[before], fnmr[after] - fmr[after]
     share = gap_before / (gap_before + gap_after)
     return float(fnmr[before] + share * (fnmr[after] - fnmr[before]))
+
+
+def allowed_errors(count: int, fmr: float) -> int:
+    """Return the most false matches that keep so many non-mated scores within a rate."""
+    allowed = round(fmr * count)
+    return allowed - (allowed / count > fmr)
 
 
 def can_show(count: int, fmr: float) -> bool:

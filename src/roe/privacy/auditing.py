@@ -1,10 +1,12 @@
 """Running every privacy measurement on one scheme."""
 
+from __future__ import annotations
+
 import numpy as np
 
+from roe._checks import Array, real, whole
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data
-from roe.errors.checks import Array, real, whole
 from roe.evaluation.scoring import describe_schemes
 from roe.keys import Key
 from roe.privacy import report
@@ -15,7 +17,8 @@ from roe.privacy.revocability import measure_revocability
 from roe.privacy.side_information import measure_side_information
 from roe.privacy.study import Study
 from roe.schemes import Scheme
-from roe.schemes.base import as_scheme, bits_per_code
+from roe.schemes.base import as_scheme
+from roe.schemes.identity import bits_per_code
 
 INVERTED_PER_VICTIM = 5
 

@@ -8,12 +8,14 @@ The bins are summed: integrating by trapezoids would halve the end bins, and giv
 linkable scores. Maximal leakage is log₂ Σ max(p, q), from 0 to 1 bit.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe.errors.checks import Array, real, whole
+from roe._checks import Array, real, whole
 from roe.metrics.rates import as_score_sets
 
 SHUFFLES = 200

@@ -1,14 +1,16 @@
 """Linkage functions: ways to tell whether two templates under different keys are one person's."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array
+from roe._embeddings import unit
 from roe.datasets import Embeddings, make_trials
 from roe.errors import ParameterError
-from roe.errors.checks import Array, as_array
-from roe.hashing.embeddings import unit
 from roe.keys import Key
 from roe.privacy.divergence import Unlinkability, unlinkability
 from roe.schemes import Scheme

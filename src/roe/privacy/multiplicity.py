@@ -1,11 +1,13 @@
 """Record multiplicity: what many leaked templates of one embedding give away together."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.embeddings import unit
+from roe._checks import Array
+from roe._embeddings import unit
 from roe.keys import Key
 from roe.privacy.linkage import histogram_features, levels_of
 from roe.privacy.prior import shrunk

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.embeddings import unit
+from roe._checks import Array
+from roe._embeddings import unit
 
 SHRINKAGE = 0.3  # toward a sphere: a few dozen speakers do not span the space of voices
 

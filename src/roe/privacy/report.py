@@ -1,18 +1,20 @@
 """The result of an audit: its figures, tables and plots."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
-from roe import plots
 from roe.evaluation import Report, Table
-from roe.evaluation.tables import Cell
 from roe.privacy.divergence import Unlinkability
 from roe.privacy.linkage import MATCHER
 from roe.privacy.revocability import Revocability
 from roe.privacy.study import Attack
+from roe.reports import plots
+from roe.reports.tables import Cell
 
 Links = Mapping[str, Unlinkability]
 Curves = Mapping[str, Mapping[int, Attack]]

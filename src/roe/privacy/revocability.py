@@ -1,10 +1,12 @@
 """Revocability: whether a renewed template looks like a stranger's."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from roe.errors.checks import Array
+from roe._checks import Array
 from roe.evaluation.scoring import shared_key_scores
 from roe.privacy.divergence import unlinkability
 from roe.privacy.study import Study
@@ -50,7 +52,7 @@ def measure_revocability(study: Study) -> Revocability:
         for others in (codes, codes[strangers])
     )
     scores = shared_key_scores(study.design, scheme, study.key("leaked"))
-    mated, non_mated = scores[study.design.labels], scores[~study.design.labels]
+    mated, non_mated = scores[study.trials.labels], scores[~study.trials.labels]
     with_across, with_same, with_mated = (
         unlinkability(pseudo, other).overlap for other in (across, non_mated, mated)
     )

@@ -5,12 +5,14 @@ under a key of their own, how a score follows the cosine, and solve for the embe
 not adapt to earlier scores, so the figures are lower bounds.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.embeddings import unit
+from roe._checks import Array
+from roe._embeddings import unit
 from roe.privacy.inversion.ranks import invert_ranks
 from roe.privacy.study import Attack, Study
 from roe.schemes import RoE, WindowParameters

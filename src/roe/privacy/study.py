@@ -1,18 +1,20 @@
 """The setting that an audit's attacks share: victims, what an attacker knows, and a judge."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from roe import metrics
+from roe._checks import Array
+from roe._embeddings import unit
 from roe.datasets import Embeddings, make_trials
 from roe.datasets.embeddings import speaker_index
 from roe.datasets.sampling import session_index
 from roe.errors import DataError
-from roe.errors.checks import Array
-from roe.evaluation.scoring import bind, cosine_scores
-from roe.hashing.embeddings import unit
+from roe.evaluation.scoring import Cosine, bind, shared_key_scores
 from roe.keys import Key
 from roe.privacy.inversion import invert_all
 from roe.privacy.prior import Prior, with_zeros
@@ -62,8 +64,9 @@ class Study:
         self.partners = np.array([self._partner(row) for row in self.victims])
         self.prior = Prior.fit(self.x[self.others])
         self.threshold = calibrate(self.x, self.speakers, scheme, fmr, seed=seed).threshold
-        self.design = bind(data, make_trials(data, max_non_mated=round(200 / fmr), seed=seed))
-        plain = cosine_scores(self.design)[~self.design.labels]
+        self.trials = make_trials(data, max_non_mated=round(200 / fmr), seed=seed)
+        self.design = bind(data, self.trials)
+        plain = shared_key_scores(self.design, Cosine(), self.master)[~self.trials.labels]
         self.plain_threshold = metrics.threshold_at_fmr(plain, fmr)
 
     def key(self, purpose: str, number: int = 0) -> Key:

@@ -1,31 +1,42 @@
-"""The base class that makes a hash and a matcher into a scheme."""
+"""The base class of schemes.
+
+A scheme has four parts: the expanded key (`parameters`), what is stored (`hash_with`), what a
+probe becomes (`probe_with`) and a matcher. Every public method is derived from those.
+"""
+
+from __future__ import annotations
 
 import dataclasses
-import math
 import reprlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe.errors import ParameterError
-from roe.errors.checks import Array, as_array
-from roe.hashing.embeddings import as_embeddings, checked_embeddings
-from roe.keys import Key, as_key
-from roe.matching.pairs import BLOCK_VALUES, as_rows, check_lengths, map_grid
+from roe._checks import Array, as_array
+from roe._embeddings import as_embeddings
+from roe.errors import EmbeddingError, ParameterError
+from roe.keys import Key
+from roe.matching.base import Given, Matcher
+from roe.matching.pairs import as_rows
+from roe.schemes.keyed import Keyed, code_matcher, redefined
+
+if TYPE_CHECKING:
+    from roe.schemes.affine import AffineMap
 
 
 class Scheme:
     """Base of every scheme. Templates, evaluation and the audit take any subclass.
 
-    Define `parameters` and `hash_with` (or `hash` alone), and `match` unless the share of equal
-    codes will do. Each must broadcast over leading axes. The rest follows from those.
+    Define `parameters` and `hash_with` (or `hash` alone), and `match` (or `score`) unless the
+    share of equal codes will do. Each must broadcast over leading axes, and gets its own copy of
+    the arrays. The rest follows from those.
 
     Examples
     --------
     >>> class Signs(roe.Scheme):
     ...     def parameters(self, key, dim):
-    ...         return np.frombuffer(key.stream("signs", dim), np.uint8) > 127
+    ...         return key.normal("signs", dim) > 0
     ...     def hash_with(self, x, flips):
     ...         return (x > 0) ^ flips
     >>> key = roe.Key.from_seed(0)
@@ -34,19 +45,16 @@ class Scheme:
     0.75
     """
 
-    def __init_subclass__(cls) -> None:
-        # A parent's fast all-pairs method knows nothing of a redefined pairwise one.
-        for name in ("match", "score"):
-            if name in vars(cls) and f"{name}_all" not in vars(cls):
-                setattr(cls, f"{name}_all", getattr(Scheme, f"{name}_all"))
-
     @property
     def bits(self) -> int | None:
         """Bits that a template stores for each code; None means the width of the codes' type."""
         return None
 
     def settings(self) -> dict[str, Any]:
-        """Return what tells this scheme from others of its class: by default, its fields."""
+        """Return what tells this scheme from others of its class: by default, its fields.
+
+        A dataclass field with ``repr=False`` is never stored, printed or exported.
+        """
         if dataclasses.is_dataclass(self):
             return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -57,7 +65,7 @@ class Scheme:
         Parameters
         ----------
         key : Key
-            Draw everything random from ``key.stream``.
+            Draw everything random from its ``normal``, ``permutation`` and ``stream``.
         dim : int
             Dimension of the embeddings.
         """
@@ -79,6 +87,10 @@ class Scheme:
         """
         raise ParameterError(f"{type(self).__name__} must define hash_with, or hash.")
 
+    def probe_with(self, y: Any, parameters: Any) -> Array:
+        """Return what probes of shape (..., dim) become for `match_probe`: by default, codes."""
+        return self.hash_with(y, parameters)
+
     def hash(self, x: ArrayLike, key: Key) -> Array:
         """Hash embeddings under a key.
 
@@ -93,8 +105,8 @@ class Scheme:
         -------
         ndarray of shape (..., m)
         """
-        x = checked_embeddings(x).astype(np.float32)  # a copy, of one type on every path
-        return as_array(self.hash_with(x, self.parameters(as_key(key), x.shape[-1])), "Codes")
+        x = as_embeddings(x)
+        return Keyed(self, key, x.shape[-1]).expand_and("hash_with", x)
 
     def match(self, a: ArrayLike, b: ArrayLike) -> Any:
         """Score codes pair by pair; higher is more alike.
@@ -108,9 +120,7 @@ class Scheme:
         -------
         float, or ndarray of shape (...)
         """
-        a, b = np.atleast_1d(as_array(a, "Codes"), as_array(b, "Codes"))
-        check_lengths(a.shape[-1], b.shape[-1])
-        return np.mean(a == b, axis=-1)
+        return self._matcher().pairs(_codes(a), _codes(b))
 
     def match_all(self, a: ArrayLike, b: ArrayLike) -> Array:
         """Score all codes against all.
@@ -124,8 +134,14 @@ class Scheme:
         -------
         ndarray of shape (n_a, n_b)
         """
-        a, b = as_rows(as_array(a, "Codes")), as_rows(as_array(b, "Codes"))
-        return _all_pairs(self.match, a, b)
+        matcher = Given(self.match, None) if redefined(self, "match") else self._matcher()
+        return matcher.grid(as_rows(_codes(a)), as_rows(_codes(b)))
+
+    def match_probe(self, codes: ArrayLike, probes: ArrayLike) -> Any:
+        """Score codes against what `probe_with` returns, pair by pair: by default, as `match`."""
+        return (self._probe_matcher(None) or code_matcher(self)).pairs(
+            _codes(codes), _codes(probes)
+        )
 
     def score(self, codes: ArrayLike, y: ArrayLike, key: Key) -> Any:
         """Score stored codes against probe embeddings, pair by pair.
@@ -143,7 +159,8 @@ class Scheme:
         -------
         float, or ndarray of shape (...)
         """
-        return self.match(as_array(codes, "Codes"), self.hash(as_embeddings(y), key))
+        codes, y = codes_and_probes(self, codes, y)
+        return Keyed(self, key, y.shape[-1], ("score", "score_all")).score(codes, y)
 
     def score_all(self, codes: ArrayLike, y: ArrayLike, key: Key) -> Array:
         """Score all stored codes against all probe embeddings.
@@ -161,18 +178,27 @@ class Scheme:
         -------
         ndarray of shape (n_codes, n_probes)
         """
-        codes, y = as_rows(as_array(codes, "Codes")), as_rows(as_embeddings(y))
-        if not scores_by_matching(self):
-            return _all_pairs(lambda a, b: self.score(a, b, key), codes, y)
-        size = max(1, 8 * BLOCK_VALUES // max(1, *codes.shape))
-        out = np.empty((len(codes), len(y)))
-        for start in range(0, len(y), size):
-            probes = self.hash(y[start : start + size], key)
-            out[:, start : start + size] = self.match_all(codes, probes)
-        return out
+        codes, y = map(as_rows, codes_and_probes(self, codes, y))
+        return Keyed(self, key, y.shape[-1], ("score_all",)).score_all(codes, y)
+
+    def _matcher(self) -> Matcher:
+        """Return the matcher of codes, with its fast forms."""
+        return Matcher()
+
+    def _matches_codes(self, scores_probes: bool) -> bool:
+        """Tell whether that matcher is meant, given whether a subclass scores probes itself."""
+        return not scores_probes
+
+    def _probe_matcher(self, parameters: Any) -> Matcher | None:
+        """Return the matcher for `probe_with`'s probes, if they are not codes."""
+        return None
+
+    def _fitted_map(self) -> AffineMap | None:
+        """Return the map that `fit` put in front of the hash."""
+        return None
 
     def __repr__(self) -> str:
-        values = (f"{name}={reprlib.repr(value)}" for name, value in self.settings().items())
+        values = (f"{name}={reprlib.repr(value)}" for name, value in shown_settings(self).items())
         return f"{type(self).__name__}({', '.join(values)})"
 
 
@@ -186,30 +212,39 @@ def as_scheme(scheme: object) -> Scheme:
     return scheme
 
 
-def scores_by_matching(scheme: Scheme) -> bool:
-    """Tell whether `score` just hashes and matches, so that each probe can be hashed once."""
-    return type(scheme).score is Scheme.score
+def shown_settings(scheme: Scheme) -> dict[str, Any]:
+    """Return the settings that may be stored and printed."""
+    fields: Any = dataclasses.fields(scheme) if dataclasses.is_dataclass(scheme) else ()
+    hidden = {field.name for field in fields if not field.repr}
+    return {name: value for name, value in scheme.settings().items() if name not in hidden}
 
 
-def bits_per_code(scheme: Scheme, codes: Array) -> int:
-    """Return how many bits a template spends on each of these codes."""
-    return scheme.bits or (1 if codes.dtype == bool else 8 * codes.itemsize)
+def codes_and_probes(scheme: Scheme, codes: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+    """Return both as arrays, refusing probes that are codes: they would give plausible scores."""
+    codes, y = _codes(codes), as_embeddings(y)
+    if y.shape[-1] == codes.shape[-1] >= 16 and y.size and codes.size:
+        stored, probe = (np.asarray(a[(0,) * (a.ndim - 1)]) for a in (codes, y))
+        if _looks_like(stored, probe, scheme.bits):
+            raise EmbeddingError(
+                "The probes are codes, and this takes embeddings, which it hashes itself. "
+                "To compare codes with codes, use the scheme's match or match_all."
+            )
+    return codes, y
 
 
-def one_score_each(scores: Any, pairs: int) -> Array:
-    """Return what a scheme gave for so many pairs, if it has the right shape."""
-    array = as_array(scores, "Scores")
-    if array.shape != (pairs,):
-        raise ParameterError(
-            f"A scheme gave scores of shape {array.shape} for {pairs} pairs. "
-            "Its match must reduce the last axis alone (axis=-1)."
-        )
-    return array
+def _looks_like(codes: Array, probe: Array, bits: int | None) -> bool:
+    values = probe.astype(np.float64)
+    if not np.array_equal(values, values.round()) or np.count_nonzero(values) <= len(values) // 16:
+        return False
+    levels, counts = np.unique(codes, return_counts=True)
+    if len(levels) > 2 and np.ptp(counts) == 0:  # as dense RoE's, unlike a quantised embedding
+        return np.array_equal(np.sort(codes), np.sort(probe))
+    if bits:
+        return bool(values.min() >= 0 and values.max() < 2**bits)
+    return (probe.dtype == codes.dtype and codes.dtype.kind != "f") or bool(
+        np.isin(probe, levels).all()
+    )
 
 
-def _all_pairs(compare: Any, a: Array, b: Array) -> Array:
-    def block(a: Array, b: Array) -> Any:
-        scores = compare(np.repeat(a, len(b), axis=0), np.tile(b, (len(a), 1)))
-        return one_score_each(scores, len(a) * len(b)).reshape(len(a), len(b))
-
-    return map_grid(a, b, block, max(1, math.isqrt(BLOCK_VALUES // max(a.shape[1], b.shape[1]))))
+def _codes(value: ArrayLike) -> Array:
+    return np.atleast_1d(as_array(value, "Codes"))

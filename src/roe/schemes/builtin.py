@@ -1,18 +1,22 @@
 """The schemes that come with roe. `Scheme` documents their methods."""
 # ruff: noqa: D102
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, whole
+from roe._embeddings import as_embeddings
+from roe._limits import check_expansion, setting
 from roe.errors import ParameterError
-from roe.errors.checks import Array, whole
 from roe.hashing import dense, projections, windows
-from roe.hashing.embeddings import as_embeddings
-from roe.hashing.limits import check_expansion, setting
 from roe.keys import Key
-from roe.matching import rank, soft
+from roe.matching.base import Matcher
+from roe.matching.rank import RankMatcher, ValueMatcher
+from roe.matching.soft import SoftMatcher
 from roe.schemes.base import Scheme
 
 
@@ -32,15 +36,11 @@ class _Builtin(Scheme):
     def bits(self) -> int:
         return (self.k - 1).bit_length()
 
-    def hash(self, x: ArrayLike, key: Key) -> Array:
-        x = as_embeddings(x)  # hash_with checks the values, block by block
-        return self.hash_with(x, self.parameters(key, x.shape[-1]))
+    def _matcher(self) -> Matcher:
+        return SoftMatcher(self.t, self.k)
 
-    def match(self, a: ArrayLike, b: ArrayLike) -> Any:
-        return soft.match(a, b, self.t, self.k)
-
-    def match_all(self, a: ArrayLike, b: ArrayLike) -> Array:
-        return soft.match_all(a, b, self.t, self.k)
+    def _matches_codes(self, scores_probes: bool) -> bool:
+        return True
 
 
 class _Windowed(_Builtin):
@@ -142,15 +142,6 @@ class DenseRoE(_Builtin):
     m: int | None = None
     k: int = 256
 
-    def __init_subclass__(cls) -> None:
-        # The unquantised score goes past these methods, so it would ignore a subclass's own.
-        changed = any(
-            getattr(cls, n) is not getattr(DenseRoE, n) for n in ("hash", "hash_with", "match")
-        )
-        if changed and cls.score is DenseRoE.score:
-            cls.score = Scheme.score  # type: ignore[method-assign]
-        super().__init_subclass__()
-
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.m is not None:
@@ -163,19 +154,14 @@ class DenseRoE(_Builtin):
         _expect(parameters, dense.DenseParameters)
         return dense.hash_with(x, parameters, self.k)
 
-    def match(self, a: ArrayLike, b: ArrayLike) -> Any:
-        return rank.rank_match(a, b, self.k)
+    def probe_with(self, y: ArrayLike, parameters: dense.DenseParameters) -> Array:
+        return dense.project(as_embeddings(y, parameters.dim), parameters)
 
-    def match_all(self, a: ArrayLike, b: ArrayLike) -> Array:
-        return rank.match_all(a, b, self.k)
+    def _matcher(self) -> Matcher:
+        return RankMatcher(self.k)
 
-    def score(self, codes: ArrayLike, y: ArrayLike, key: Key) -> Any:
-        y = as_embeddings(y)
-        return rank.score(codes, y, self.parameters(key, y.shape[-1]), self.k)
-
-    def score_all(self, codes: ArrayLike, y: ArrayLike, key: Key) -> Array:
-        y = as_embeddings(y)
-        return rank.score_all(codes, y, self.parameters(key, y.shape[-1]), self.k)
+    def _probe_matcher(self, parameters: Any) -> Matcher:
+        return ValueMatcher(self.k)
 
 
 @dataclass(frozen=True)

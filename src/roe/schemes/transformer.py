@@ -1,13 +1,17 @@
 """Any scheme as a scikit-learn transformer."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from roe.errors.checks import Array
+from roe._checks import Array
+from roe._embeddings import as_embeddings
 from roe.keys import Key
 from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.keyed import Keyed
 
 
 class HashTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -33,13 +37,14 @@ class HashTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.scheme = scheme
         self.key = key
 
-    def fit(self, X: ArrayLike, y: object = None) -> "HashTransformer":
+    def fit(self, X: ArrayLike, y: object = None) -> HashTransformer:
         """Return this transformer unchanged."""
         return self
 
     def transform(self, X: ArrayLike) -> Array:
         """Return codes of shape (n, m) for embeddings of shape (n, dim)."""
-        return as_scheme(self.scheme).hash(X, self.key)
+        x = as_embeddings(X)
+        return Keyed(as_scheme(self.scheme), self.key, x.shape[-1]).hash(x)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,59 +1,67 @@
 """The template and its bytes, laid out in docs/template-format.md.
 
-    header | scheme, as JSON | salt | bit-packed codes | HMAC-SHA-256 of all before it
+    header | recordings | scheme, as JSON | salt | wrapped key | bit-packed codes | HMAC-SHA-256
 
-Every later release must open these bytes.
+The codes are hashed under a key of their own, which is stored wrapped, so that another service key
+can take over without touching them. Format 1 has neither that key nor the count of recordings: its
+hashing key is derived from the salt. Every later release must open both.
 """
 
 from __future__ import annotations
 
 import hmac
-import json
 import struct
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from roe._checks import Array, whole
+from roe._limits import setting
 from roe.errors import AuthenticationError, ParameterError, TemplateError
-from roe.errors.checks import Array, whole
-from roe.hashing.limits import setting
-from roe.keys import Key, as_key
-from roe.schemes import WTA, BioHash, DenseRoE, GRPIoM, IoM, RoE, Scheme
-from roe.schemes.base import as_scheme, bits_per_code
+from roe.keys import KEY_BYTES, Key, as_key
+from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.identity import bits_per_code, describe, describe_if_possible, from_description
 
-Context = str | tuple[str, ...]
+Context = str | int | tuple[str | int, ...]
 
 MAGIC = b"ROE"
-VERSION = 1
+VERSION = 2
 SALT_BYTES = 16
 TAG_BYTES = 32
 MAX_DESCRIPTION = 4096
+MAX_RECORDINGS = 65_535
 
 # magic, version, dim, m, type of a code, bits stored of each, length of the scheme's description
 _HEADER = struct.Struct(">3sBHIBBH")
 _CODE_TYPES = [np.dtype(name) for name in "u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8 bool".split()]
-_BUILTIN = {kind.__name__: kind for kind in (RoE, WTA, IoM, DenseRoE, GRPIoM, BioHash)}
+
+
+class Contents(NamedTuple):
+    """What a template keeps when its key changes. n_enroll is 0 where it is not known."""
+
+    scheme: Scheme
+    dim: int
+    n_enroll: int
+    codes: Array
 
 
 class Template:
     """A protected voice, as `enroll` returns it. Store `to_bytes`; read it with `from_bytes`.
 
     Parsing checks the layout alone. The contents are authenticated when a key is presented, by
-    `verify` or `derived_key`.
+    `verify`, `rekey` or `derived_key`.
     """
 
     def __init__(self, data: bytes, scheme: Scheme | None = None) -> None:
-        if not isinstance(data, bytes | bytearray | memoryview):
-            raise TemplateError(
-                f"A stored template is bytes, not a {type(data).__name__}. Keep it in a binary "
-                "file or a BLOB column."
-            )
-        dim, m, dtype, bits, salt_start = _read_header(data)
-        self._data, self._dim = bytes(data), dim
-        self._scheme = _read_scheme(self._data[_HEADER.size : salt_start], scheme)
-        self._salt = self._data[salt_start : salt_start + SALT_BYTES]
-        self._codes = _unpack(self._data[salt_start + SALT_BYTES : -TAG_BYTES], m, dtype, bits)
+        self._data = as_stored(data)
+        self._version, dim, m, dtype, bits, length = _read_header(self._data)
+        count, description, self._salt, self._wrapped, packed, _ = struct.unpack_from(
+            _layout(self._version, length, m * bits), self._data, _HEADER.size
+        )
+        remedy = "Template.from_bytes(data, scheme=...)"
+        scheme = from_description(description, scheme and as_scheme(scheme), remedy)
+        n_enroll = int.from_bytes(count, "big")
+        self._contents = Contents(scheme, dim, n_enroll, _unpack(packed, m, dtype, bits))
 
     @classmethod
     def from_bytes(cls, data: bytes, scheme: Scheme | None = None) -> Template:
@@ -64,28 +72,33 @@ class Template:
         data : bytes
             The whole template.
         scheme : Scheme, optional
-            Needed for a scheme of one's own, with the settings that it was enrolled with.
+            Needed for a fitted scheme or one of one's own: the one that it was enrolled with.
         """
         return cls(data, scheme)
 
     def to_bytes(self) -> bytes:
-        """Return the bytes to store. They hold neither the key nor the context."""
+        """Return the bytes to store. They hold neither the service's key nor the context."""
         return self._data
 
     @property
     def scheme(self) -> Scheme:
         """The scheme that made the codes."""
-        return self._scheme
+        return self._contents.scheme
 
     @property
     def dim(self) -> int:
         """Dimension of the enrolled embedding."""
-        return self._dim
+        return self._contents.dim
+
+    @property
+    def n_enroll(self) -> int | None:
+        """How many recordings were enrolled; None if they were enrolled in format 1."""
+        return self._contents.n_enroll or None
 
     @property
     def codes(self) -> Array:
         """The codes, of shape (m,)."""
-        return self._codes.copy()
+        return self._contents.codes.copy()
 
     def derived_key(self, key: Key, context: Context) -> Key:
         """Authenticate the template, and return the key that its codes are hashed under.
@@ -94,17 +107,19 @@ class Template:
         ----------
         key : Key
             The key given to `enroll`.
-        context : str or tuple of str
+        context : str, int or a tuple of them
             The context given to `enroll`.
         """
-        hash_key, tag_key = template_keys(key, self._salt, context)
-        expected = hmac.digest(tag_key.to_bytes(), self._data[:-TAG_BYTES], "sha256")
+        labels, body = (self._salt, *context_parts(context)), self._data[:-TAG_BYTES]
+        expected = _tag(self._version, as_key(key), labels, self.scheme, body)
         if not hmac.compare_digest(expected, self._data[-TAG_BYTES:]):
             raise AuthenticationError(
-                "The template was made under another key or context, or has been changed. "
-                "Use the key and context given to enroll, or enrol again."
+                "The template was made under another key, context or hidden setting of its scheme, "
+                "or has been changed. Use those given to enroll, or enrol again."
             )
-        return hash_key
+        if self._version == 1:
+            return key.derive("template/hash", *labels)
+        return Key(_wrap(self._wrapped, key, labels))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Template) and self._data == other._data
@@ -113,34 +128,52 @@ class Template:
         return hash(self._data)
 
     def __repr__(self) -> str:
-        return f"Template({self._scheme!r}, dim={self._dim}, {len(self._data)} bytes)"
+        return f"Template({self.scheme!r}, dim={self.dim}, {len(self._data)} bytes)"
 
 
-def template_keys(key: Key, salt: bytes, context: Context) -> tuple[Key, Key]:
-    """Return one template's keys for hashing and for authentication."""
-    parts = (context,) if isinstance(context, str) else context
-    if not isinstance(parts, tuple) or not all(isinstance(p, str) for p in parts) or not any(parts):
+def context_parts(context: Context) -> tuple[str, ...]:
+    """Return a context as text. An integer counts as its decimal digits."""
+    parts = context if isinstance(context, tuple) else (context,)
+    usable = all(isinstance(p, str | int | np.integer) and not isinstance(p, bool) for p in parts)
+    if not usable or not any(map(str, parts)):
         raise ParameterError(
-            "context must be a string or a tuple of strings, and not empty: for example "
-            f'("alice", encoder.id, "1"), not {context!r}.'
+            "context must be a string or a tuple of strings and integers, and not empty: for "
+            f'example ("alice", encoder.id, 1), not {context!r}.'
         )
-    key = as_key(key)
-    return key.derive("template/hash", salt, *parts), key.derive("template/tag", salt, *parts)
+    return tuple(p if isinstance(p, str) else str(int(p)) for p in parts)
 
 
-def seal(scheme: Scheme, dim: int, salt: bytes, codes: Array, tag_key: Key) -> Template:
-    """Return the authenticated template of codes."""
+def as_stored(data: object) -> bytes:
+    """Return a stored template's bytes."""
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TemplateError(
+            f"A stored template is bytes, not a {type(data).__name__}. Keep it in a binary "
+            "file or a BLOB column."
+        )
+    return bytes(data)
+
+
+def seal(
+    contents: Contents, key: Key, context: Context, salt: bytes, hash_key: Key | None
+) -> Template:
+    """Return the authenticated template: in format 2 or, with no key to wrap, in format 1."""
+    scheme, dim, n_enroll, codes = contents
     if codes.ndim != 1 or codes.dtype not in _CODE_TYPES:
         raise ParameterError(
             f"{scheme!r} must hash one embedding to numbers of shape (m,), not to "
             f"{codes.dtype} of shape {codes.shape}."
         )
-    m, description = setting("m", len(codes)), _describe(scheme)
+    m, description = setting("m", len(codes)), describe(scheme)
+    length = whole(len(description), "The length of the scheme's settings", 1, MAX_DESCRIPTION)
     bits = whole(bits_per_code(scheme, codes), "bits", 1, 8 * codes.itemsize)
-    kind = _CODE_TYPES.index(codes.dtype)
-    header = _HEADER.pack(MAGIC, VERSION, dim, m, kind, bits, len(description))
-    body = header + description + salt + _pack(codes, bits)
-    template = Template(body + hmac.digest(tag_key.to_bytes(), body, "sha256"), scheme)
+    version = VERSION if hash_key else 1
+    labels: tuple[bytes | str, ...] = (salt, *context_parts(context))
+    header = _HEADER.pack(MAGIC, version, dim, m, _CODE_TYPES.index(codes.dtype), bits, length)
+    count = min(n_enroll, MAX_RECORDINGS).to_bytes(2, "big")
+    wrapped = _wrap(hash_key.to_bytes(), as_key(key), labels) if hash_key else b""
+    fields = count, description, salt, wrapped, _pack(codes, bits), b""
+    body = (header + struct.pack(_layout(version, length, m * bits), *fields))[:-TAG_BYTES]
+    template = Template(body + _tag(version, key, labels, scheme, body), scheme)
     if not np.array_equal(template.codes, codes):
         raise ParameterError(f"The codes of {scheme!r} are NaN, or do not fit in {bits} bits.")
     return template
@@ -148,18 +181,39 @@ def seal(scheme: Scheme, dim: int, salt: bytes, codes: Array, tag_key: Key) -> T
 
 def stored_size(scheme: Scheme, codes: Array) -> tuple[int, int]:
     """Return the bytes that one embedding's codes take, alone and in a whole template."""
-    packed = (codes.shape[-1] * bits_per_code(scheme, codes) + 7) // 8
-    description = _description(scheme, default=repr)
-    return packed, _HEADER.size + len(description) + SALT_BYTES + packed + TAG_BYTES
+    bits = codes.shape[-1] * bits_per_code(scheme, codes)
+    layout = _layout(VERSION, len(describe_if_possible(scheme)), bits)
+    return (bits + 7) // 8, _HEADER.size + struct.calcsize(layout)
 
 
-def _read_header(data: bytes | bytearray | memoryview) -> tuple[int, int, Any, int, int]:
+def _layout(version: int, description: int, bits: int) -> str:
+    """Return the sizes of all that follows the header."""
+    count, wrapped = (0, 0) if version == 1 else (2, KEY_BYTES)
+    return f"{count}s{description}s{SALT_BYTES}s{wrapped}s{(bits + 7) // 8}s{TAG_BYTES}s"
+
+
+def _wrap(secret: bytes, key: Key, labels: tuple[bytes | str, ...]) -> bytes:
+    """Wrap or unwrap. The salt among the labels is never used twice, and so nor is the pad."""
+    pad = key.derive("template/2/wrap", *labels).to_bytes()
+    return bytes(a ^ b for a, b in zip(secret, pad, strict=True))
+
+
+def _tag(
+    version: int, key: Key, labels: tuple[bytes | str, ...], scheme: Scheme, body: bytes
+) -> bytes:
+    if version == 1:
+        return hmac.digest(key.derive("template/tag", *labels).to_bytes(), body, "sha256")
+    tag_key = key.derive("template/2/tag", describe(scheme, hidden=True), *labels)
+    return hmac.digest(tag_key.to_bytes(), body, "sha256")
+
+
+def _read_header(data: bytes) -> tuple[int, int, int, Any, int, int]:
     if data[:3] != MAGIC or len(data) < _HEADER.size:
         raise TemplateError("These bytes are not a roe template, or only the start of one.")
     _, version, dim, m, kind, bits, length = _HEADER.unpack_from(data)
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise TemplateError(
-            f"The template has format version {version}, and this release reads {VERSION}. "
+            f"The template has format version {version}, and this release reads 1 to {VERSION}. "
             "It is damaged, or roe needs upgrading."
         )
     try:
@@ -167,59 +221,16 @@ def _read_header(data: bytes | bytearray | memoryview) -> tuple[int, int, Any, i
         whole(bits, "bits", 1, 8 * dtype.itemsize)
         setting("dim", dim)
         setting("m", m)
-        salt_start = _HEADER.size + whole(length, "scheme length", 1, MAX_DESCRIPTION)
+        whole(length, "scheme length", 1, MAX_DESCRIPTION)
     except ParameterError as error:
         raise TemplateError(f"The template's header is damaged: {error}") from error
-    size = salt_start + SALT_BYTES + (m * bits + 7) // 8 + TAG_BYTES
+    size = _HEADER.size + struct.calcsize(_layout(version, length, m * bits))
     if len(data) != size:
         raise TemplateError(
             f"The template has {len(data)} bytes where its header needs {size}: it is cut off, "
             "padded or damaged."
         )
-    return dim, m, dtype, bits, salt_start
-
-
-def _description(scheme: Scheme, default: Any) -> bytes:
-    name = type(scheme).__name__
-    name = name if _BUILTIN.get(name) is type(scheme) else f"custom:{name}"
-    values = [name, *scheme.settings().values()]
-    return json.dumps(values, separators=(",", ":"), default=default).encode()
-
-
-def _describe(scheme: Scheme) -> bytes:
-    def plain(value: object) -> object:
-        if isinstance(value, np.generic):
-            return value.item()
-        raise ParameterError(
-            f"A template cannot record the {type(value).__name__} among the settings of "
-            f"{type(scheme).__name__}. Define settings() to return numbers and strings."
-        )
-
-    description = _description(scheme, plain)
-    whole(len(description), "The length of the scheme's settings", 1, MAX_DESCRIPTION)
-    return description
-
-
-def _read_scheme(description: bytes, given: Scheme | None) -> Scheme:
-    if given is None:
-        return _builtin_scheme(description)
-    if _describe(as_scheme(given)) != description:
-        raise TemplateError(f"The template's scheme is {description[:200]!r}, not {given!r}.")
-    return given
-
-
-@lru_cache(maxsize=64)
-def _builtin_scheme(description: bytes) -> Scheme:
-    if description.startswith(b'["custom:'):
-        raise TemplateError(
-            f"The template's scheme, {description[:200]!r}, is not built in. "
-            "Pass it: Template.from_bytes(data, scheme=...)."
-        )
-    try:
-        name, *values = json.loads(description)
-        return _BUILTIN[name](*values)
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise TemplateError(f"The template's scheme is damaged or unknown: {error}") from error
+    return version, dim, m, dtype, bits, length
 
 
 def _pack(codes: Array, bits: int) -> bytes:

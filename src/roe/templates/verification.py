@@ -1,4 +1,6 @@
-"""Enrolling a voice and verifying a claim."""
+"""Enrolling a voice, verifying a claim and changing the key."""
+
+from __future__ import annotations
 
 import secrets
 from dataclasses import dataclass, field
@@ -6,13 +8,24 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe.errors import EmbeddingError, ParameterError
-from roe.errors.checks import Array, real
-from roe.hashing.embeddings import checked_embeddings, unit
-from roe.keys import Key
+from roe._checks import Array
+from roe._embeddings import as_matrix, average, checked_embeddings
+from roe.errors import EmbeddingError
+from roe.keys import Key, as_key
 from roe.schemes import DenseRoE, Scheme
-from roe.schemes.base import as_scheme
-from roe.templates.format import SALT_BYTES, Context, Template, seal, template_keys
+from roe.schemes.base import as_scheme, codes_and_probes
+from roe.schemes.identity import needs_scheme
+from roe.schemes.keyed import Keyed
+from roe.templates.format import (
+    SALT_BYTES,
+    Contents,
+    Context,
+    Template,
+    as_stored,
+    context_parts,
+    seal,
+)
+from roe.templates.operating_point import OperatingPoint, threshold_for
 
 DEFAULT_SCHEME = DenseRoE()
 
@@ -40,17 +53,17 @@ class Decision:
 def enroll(
     x: ArrayLike, key: Key, scheme: Scheme = DEFAULT_SCHEME, *, context: Context
 ) -> Template:
-    """Make a template under a fresh salt, so that no two templates share parameters.
+    """Make a template under a fresh hashing key, so that no two templates share parameters.
 
     Parameters
     ----------
     x : array_like of shape (dim,) or (n, dim)
-        One person's embeddings. Several are normalised and averaged.
+        One person's embeddings. Several are averaged, and count equally.
     key : Key
         The service's key.
     scheme : Scheme
         How to hash.
-    context : str or tuple of str
+    context : str, int or a tuple of them
         Authenticated and not stored. Give the user's name, ``encoder.id`` and an enrolment
         counter, so that the template fails in another's row, with another encoder, or once revoked.
 
@@ -61,26 +74,35 @@ def enroll(
     Examples
     --------
     >>> x, key = roe.datasets.builtin().embeddings, roe.Key.generate()
-    >>> roe.enroll(x[:3], key, context=("alice", "1"))
-    Template(DenseRoE(m=None, k=256), dim=256, 339 bytes)
+    >>> roe.enroll(x[:3], key, context=("alice", 1))
+    Template(DenseRoE(m=None, k=256), dim=256, 373 bytes)
     """
-    return enroll_with_salt(x, key, scheme, context, secrets.token_bytes(SALT_BYTES))
+    salt = secrets.token_bytes(SALT_BYTES)
+    return enroll_with_salt(x, key, scheme, context, salt, Key.generate())
 
 
 def enroll_with_salt(
-    x: ArrayLike, key: Key, scheme: Scheme, context: Context, salt: bytes
+    x: ArrayLike,
+    key: Key,
+    scheme: Scheme,
+    context: Context,
+    salt: bytes,
+    hash_key: Key | None = None,
 ) -> Template:
-    """Return the template for a given salt: the core that known-answer vectors pin."""
-    x = checked_embeddings(x)
-    if x.ndim > 2 or not x.size:
-        raise EmbeddingError(f"enroll takes shape (dim,) or (n, dim) with n ≥ 1, not {x.shape}.")
-    hash_key, tag_key = template_keys(key, salt, context)
-    codes = np.asarray(as_scheme(scheme).hash(average(np.atleast_2d(x)), hash_key))
-    return seal(scheme, x.shape[-1], salt, codes, tag_key)
+    """Return the template for given randomness: the core that both formats' vectors pin."""
+    enrolment, count = as_enrolment(x)
+    under = hash_key or as_key(key).derive("template/hash", salt, *context_parts(context))
+    codes = Keyed(as_scheme(scheme), under, len(enrolment)).hash(enrolment)
+    return seal(Contents(scheme, len(enrolment), count, codes), key, context, salt, hash_key)
 
 
 def verify(
-    template: Template | bytes, y: ArrayLike, key: Key, *, threshold: float, context: Context
+    template: Template | bytes,
+    y: ArrayLike,
+    key: Key,
+    *,
+    threshold: float | OperatingPoint,
+    context: Context,
 ) -> Decision:
     """Decide whether a probe is the enrolled voice.
 
@@ -92,9 +114,10 @@ def verify(
         The probe's embedding.
     key : Key
         The key given to `enroll`.
-    threshold : float
-        From `calibrate`, for this encoder, scheme and number of enrolment recordings.
-    context : str or tuple of str
+    threshold : OperatingPoint or float
+        From `calibrate`. A point refuses a template of another scheme or dimension, or of more
+        enrolment recordings than it was calibrated for; a number cannot.
+    context : str, int or a tuple of them
         The context given to `enroll`.
 
     Returns
@@ -109,24 +132,61 @@ def verify(
     Examples
     --------
     >>> data, key = roe.datasets.builtin(), roe.Key.generate()
-    >>> threshold = roe.calibrate(data.embeddings, data.speakers).threshold
+    >>> point = roe.calibrate(data)
     >>> template = roe.enroll(data.embeddings[0], key, context="alice")
-    >>> bool(roe.verify(template, data.embeddings[-1], key, threshold=threshold, context="alice"))
+    >>> bool(roe.verify(template, data.embeddings[-1], key, threshold=point, context="alice"))
     False
     """
-    threshold = real(threshold, "threshold")
+    if not isinstance(template, Template):
+        fallback = threshold.scheme if isinstance(threshold, OperatingPoint) else None
+        template = Template(template, fallback if needs_scheme(as_stored(template)[:32]) else None)
+    keyed = Keyed(template.scheme, template.derived_key(key, context), template.dim)
+    limit = threshold_for(threshold, template.scheme, template.dim, template.n_enroll)
+    probe = as_probe(y, template.dim)
+    score = float(keyed.score(*codes_and_probes(template.scheme, template.codes, probe)))
+    return Decision(score, score >= limit)
+
+
+def rekey(template: Template | bytes, old_key: Key, new_key: Key, *, context: Context) -> Template:
+    """Move a template to another key. Its codes stay as they are, and so does every score.
+
+    Delete the old template and its backups: with the old key, they still give the voice away.
+
+    Parameters
+    ----------
+    template : Template or bytes
+        In either format. That of a fitted scheme, or one of one's own, must be a Template.
+    old_key, new_key : Key
+        The key that it is under, and the one to move it to.
+    context : str, int or a tuple of them
+        The context given to `enroll`.
+
+    Returns
+    -------
+    Template
+
+    Examples
+    --------
+    >>> x, old, new = roe.datasets.builtin().embeddings[0], roe.Key.generate(), roe.Key.generate()
+    >>> template = roe.rekey(roe.enroll(x, old, context="alice"), old, new, context="alice")
+    >>> roe.verify(template, x, new, threshold=0.9, context="alice")
+    Decision(accepted=True)
+    """
     template = template if isinstance(template, Template) else Template.from_bytes(template)
-    hash_key = template.derived_key(key, context)
-    y = checked_embeddings(y, template.dim)
-    if y.size != template.dim:
+    # The salt must be new: in format 1, the old one and the old key give the hashing key.
+    hash_key, salt = template.derived_key(old_key, context), secrets.token_bytes(SALT_BYTES)
+    return seal(template._contents, new_key, context, salt, hash_key)
+
+
+def as_enrolment(x: ArrayLike) -> tuple[Array, int]:
+    """Return the average of one person's embeddings, and how many they are."""
+    rows = as_matrix(checked_embeddings(x))
+    return checked_embeddings(average(rows, np.arange(len(rows))[None])[0]), len(rows)
+
+
+def as_probe(y: ArrayLike, dim: int) -> Array:
+    """Return one embedding of shape (dim,)."""
+    y = checked_embeddings(y, dim)
+    if y.size != dim:
         raise EmbeddingError(f"verify takes one embedding, not shape {y.shape}. Call it for each.")
-    score = float(template.scheme.score(template.codes, y.ravel(), hash_key))
-    if not np.isfinite(score):
-        raise ParameterError(f"{template.scheme!r} gave the score {score}, which decides nothing.")
-    return Decision(score, score >= threshold)
-
-
-def average(x: Array) -> Array:
-    """Return shape (..., dim) from (..., n, dim): one as it is, or several normalised."""
-    mean: Array = x[..., 0, :] if x.shape[-2] == 1 else unit(x).mean(axis=-2)
-    return mean.astype(np.float32)
+    return y.ravel()

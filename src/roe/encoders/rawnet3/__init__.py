@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from roe.audio.waves import SAMPLE_RATE
-from roe.encoders.base import MIN_SAMPLES, TorchEncoder
+from roe._checks import Array, PathLike, as_path, whole
+from roe.encoders.base import MIN_SAMPLES, WINDOW, equal_windows
 from roe.encoders.checkpoints import State, fingerprint, read_checkpoint
 from roe.encoders.rawnet3.network import TAPS, FrontEnd, Trunk
 from roe.encoders.rawnet3.weights import download, network_tensors
-from roe.errors import ModelError, NoSpeechError, ParameterError
-from roe.errors.checks import Array, PathLike, as_path, whole
+from roe.encoders.torch_encoder import TorchEncoder
+from roe.errors import ModelError, ParameterError
 
 __all__ = ["RawNet3"]
 
-WINDOW = 30 * SAMPLE_RATE
 CROPS = 10
 STRIDE = 10
 PRECISIONS = {"float32": torch.float32, "float64": torch.float64, "bfloat16": torch.bfloat16}
@@ -52,7 +50,7 @@ class RawNet3(TorchEncoder):
         wide = torch.promote_types(PRECISIONS[precision], torch.float32)
         state = {name: tensor.to(self.device, wide) for name, tensor in state.items()}
         self._front, self._trunk = FrontEnd(state, stride), Trunk(state, PRECISIONS[precision])
-        self._shortest = TAPS + (MIN_SAMPLES - TAPS) // STRIDE * stride
+        self._shortest = max(MIN_SAMPLES, TAPS + (MIN_SAMPLES - TAPS) // STRIDE * stride)
 
     @classmethod
     def from_pretrained(
@@ -111,10 +109,7 @@ class RawNet3(TorchEncoder):
         return embeddings[0] if single else np.reshape(embeddings, (-1, CROPS, self.dim))
 
     def _split(self, wave: Array) -> list[Array]:
-        if len(wave) < self._shortest:
-            raise NoSpeechError(f"At this stride RawNet3 takes at least {self._shortest} samples.")
-        windows = np.array_split(wave, math.ceil(len(wave) / WINDOW))
-        return [window for window in windows if window.min() < window.max()] or windows
+        return equal_windows(wave)
 
     def _forward(self, pieces: list[torch.Tensor]) -> torch.Tensor:
         return self._trunk([self._front(piece) for piece in pieces])

@@ -10,6 +10,8 @@ Activations have shape (batch, frames, channels). The function is the published 
 Recordings of different lengths share a batch through masks, so padding reaches no result.
 """
 
+from __future__ import annotations
+
 import torch
 from torch import Tensor
 from torch.nn import functional

@@ -1,17 +1,17 @@
 """Where RawNet3's weights come from, and which tensors they must hold."""
 
+from __future__ import annotations
+
 import re
-from functools import partial
 from pathlib import Path
 
+from roe.encoders import hub
 from roe.encoders.checkpoints import Layout, State, check_layout, read_pinned
-from roe.errors import ModelError
 
 REPOSITORY = "jungjee/RawNet3"
 FILE = "model.pt"
 REVISION = "c89102eea20c3f96917c434de673c0ace0caddc0"
 SHA256 = "1ab283bcdf776bfceceea18240e56a8756835b1911b04f9c44f347d47c09f90c"
-TIMEOUT = 8  # seconds for the hub to answer
 
 _TRAINER_PREFIXES = re.compile(r"^(module\.)?(__S__\.)?(module\.)?")
 _UNUSED = re.compile(r"(__L__|bn1|bn6)\..*|.*\.num_batches_tracked")
@@ -19,22 +19,8 @@ _UNUSED = re.compile(r"(__L__|bn1|bn6)\..*|.*\.num_batches_tracked")
 
 def download() -> Path:
     """Return the official checkpoint, from the hub or its cache."""
-    import huggingface_hub as hub
-
-    fetch = partial(hub.hf_hub_download, REPOSITORY, FILE, revision=REVISION)
-    url = hub.hf_hub_url(REPOSITORY, FILE, revision=REVISION)
-    try:
-        try:
-            path = Path(fetch(local_files_only=True))
-        except FileNotFoundError:
-            hub.get_hf_file_metadata(url, timeout=TIMEOUT)  # fails at once, where fetch would retry
-            path = Path(fetch())
-    except Exception as error:  # the client's errors differ by version and by HTTP library
-        raise ModelError(
-            f"Cannot get RawNet3's weights from the hub ({type(error).__name__}). Download {url} "
-            f"by other means, and pass its path: roe.RawNet3.from_pretrained('{FILE}')."
-        ) from error
-    read_pinned(path, SHA256, "Delete it, and the file that it links to, and try again.")
+    path = hub.download(REPOSITORY, FILE, REVISION, "RawNet3")
+    read_pinned(path, SHA256, hub.WRONG_FILE)
     return path
 
 
@@ -49,11 +35,12 @@ def network_tensors(state: State) -> State:
     # Two of the trainer's options show in the shapes: the embedding's size, and attention that
     # all channels share.
     shared = outputs("attention.3.bias", 1536) == 1
-    return check_layout(used, _layout(outputs("fc6.bias", 256), 1 if shared else 1536), "RawNet3")
+    return check_layout(used, layout(outputs("fc6.bias", 256), 1 if shared else 1536), "RawNet3")
 
 
-def _layout(dim: int, attention: int) -> Layout:
-    layout: dict[str, tuple[int, ...]] = {
+def layout(dim: int, attention: int) -> Layout:
+    """Return the shape of each tensor."""
+    shapes: dict[str, tuple[int, ...]] = {
         "preprocess.0.flipped_filter": (1, 1, 2),
         "conv1.filterbank.low_hz_": (128, 1),
         "conv1.filterbank.band_hz_": (128, 1),
@@ -70,15 +57,15 @@ def _layout(dim: int, attention: int) -> Layout:
     }
     norms = {"attention.2": 128, "bn5": 3072}
     for block, inputs in (("layer1", 256), ("layer2", 1024), ("layer3", 1024)):
-        layout[f"{block}.afms.alpha"] = (1024, 1)
+        shapes[f"{block}.afms.alpha"] = (1024, 1)
         weights[f"{block}.afms.fc"] = (1024, 1024)
         weights |= {f"{block}.conv1": (1024, inputs, 1), f"{block}.conv3": (1024, 1024, 1)}
         weights |= {f"{block}.convs.{i}": (128, 128, 3) for i in range(7)}
         norms |= {f"{block}.bn1": 1024, f"{block}.bn3": 1024}
         norms |= {f"{block}.bns.{i}": 128 for i in range(7)}
     for name, shape in weights.items():
-        layout |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
     for name, size in norms.items():
         parts = ("weight", "bias", "running_mean", "running_var")
-        layout |= {f"{name}.{part}": (size,) for part in parts}
-    return layout
+        shapes |= {f"{name}.{part}": (size,) for part in parts}
+    return shapes

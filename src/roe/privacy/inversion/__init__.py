@@ -6,9 +6,9 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, as_array, whole
+from roe._embeddings import checked_embeddings
 from roe.errors import ParameterError
-from roe.errors.checks import Array, as_array, whole
-from roe.hashing.embeddings import checked_embeddings
 from roe.keys import Key, as_key
 from roe.matching.pairs import as_codes, check_lengths
 from roe.privacy.inversion.black_box import invert_black_box

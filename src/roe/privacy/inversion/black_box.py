@@ -1,11 +1,13 @@
 """Inverting a scheme of which only `hash` and `match` are known, by an evolution strategy."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.embeddings import unit
+from roe._checks import Array
+from roe._embeddings import unit
 from roe.keys import Key
 from roe.privacy.prior import Prior
 from roe.schemes import Scheme

@@ -4,13 +4,15 @@ Under a known key each code is a noisy linear measurement of the embedding, b = 
 the estimate is a regularised least-squares solution.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
 
-from roe.errors.checks import Array
+from roe._checks import Array
+from roe._embeddings import unit
 from roe.hashing.dense import project
-from roe.hashing.embeddings import unit
 from roe.keys import Key
 from roe.matching.rank import bin_means
 from roe.privacy.prior import Prior

@@ -7,13 +7,15 @@ for the elements too. Gradient descent refines such starts, on the prior and a s
 over the orderings that the ranks imply. The fit that reproduces the ranks best is the estimate.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.embeddings import unit
+from roe._checks import Array
+from roe._embeddings import unit
 from roe.privacy.prior import Prior, with_zeros
 from roe.schemes import WindowParameters
 

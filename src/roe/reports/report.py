@@ -1,5 +1,7 @@
 """What every result can do: print, render in a notebook and export."""
 
+from __future__ import annotations
+
 import csv
 import io
 import json
@@ -9,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from roe import __version__
-from roe._files import atomic_write
-from roe.errors.checks import PathLike, as_path
-from roe.evaluation import tables as markup
-from roe.evaluation.tables import Table
+from roe._checks import PathLike, as_path
+from roe._files import write_text
+from roe.reports import tables as markup
+from roe.reports.tables import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,10 +42,36 @@ class Report:
         parts = [*map(markup.as_markdown, self.tables), *map(markup.escape_markdown, self.notes)]
         return _deliver("\n\n".join([*parts, f"```json\n{self._settings_line()}\n```\n"]), path)
 
-    def to_latex(self, path: PathLike | None = None) -> str:
-        """Export as LaTeX tables, with the notes and settings in comments."""
-        comments = [f"% {markup.one_line(line)}" for line in [*self.notes, self._settings_line()]]
-        return _deliver("\n".join([*comments, *map(markup.as_latex, self.tables), ""]), path)
+    def to_latex(
+        self,
+        path: PathLike | None = None,
+        *,
+        caption: str | None = None,
+        label: str | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> str:
+        """Export as LaTeX tables for booktabs, with the notes and settings in comments.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            Where to write.
+        caption, label : str, optional
+            Plain text in place of the title, and a name such as "tab:eer". With several tables,
+            the caption goes in front of each title, and the labels are numbered.
+        columns : list of str, optional
+            Those to show, in order, such as ``["Scheme", "EER", "minDCF"]``.
+        """
+        parts = [f"% {markup.one_line(line)}" for line in [*self.notes, self._settings_line()]]
+        for number, table in enumerate(self.tables, 1):
+            several = (caption and f"{caption}: {table.title}", label and f"{label}-{number}")
+            heading = several if len(self.tables) > 1 else (caption, label)
+            parts.append(markup.as_latex(table, *heading, columns))
+        return _deliver("\n".join([*parts, ""]), path)
+
+    def to_pandas(self) -> Any:
+        """Return the first table as a ``pandas.DataFrame``; each of `tables` can do the same."""
+        return self.tables[0].to_pandas()
 
     def to_csv(self, path: PathLike | None = None) -> str:
         """Export all rows as one CSV table, unrounded, each with its table's title and settings."""
@@ -83,6 +111,16 @@ class Report:
         return "".join([*map(markup.as_html, self.tables), *notes])
 
 
+def joint_notes(reports: Mapping[str, Report]) -> list[str]:
+    """Return each note once: under the names of the reports that have it, unless all do."""
+    notes = []
+    for note in dict.fromkeys(note for report in reports.values() for note in report.notes):
+        names = [name for name, report in reports.items() if note in report.notes]
+        owners = ", ".join(filter(None, names)) if len(names) < len(reports) else ""
+        notes.append(f"{owners}: {note}" if owners else note)
+    return notes
+
+
 def _jsonable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(name): _jsonable(item) for name, item in value.items()}
@@ -97,6 +135,5 @@ def _jsonable(value: Any) -> Any:
 
 def _deliver(text: str, path: PathLike | None) -> str:
     if path is not None:
-        with atomic_write(as_path(path), private=False) as file:
-            file.write(text.encode())
+        write_text(as_path(path), text)
     return text

@@ -1,38 +1,24 @@
 """Identification: the best gallery entries for each probe."""
 
+from __future__ import annotations
+
 import os
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roe._checks import Array, PathLike, as_array, as_path, whole
+from roe._embeddings import blocks, checked_embeddings
 from roe.errors import DataError, ParameterError
-from roe.errors.checks import Array, PathLike, as_array, as_path, whole
-from roe.hashing.embeddings import checked_embeddings
 from roe.keys import Key
+from roe.matching.base import Matcher
 from roe.matching.pairs import as_rows
-from roe.matching.rank import shortlist
-from roe.schemes.base import Scheme, as_scheme
-from roe.schemes.builtin import DenseRoE
+from roe.schemes.base import Scheme, as_scheme, codes_and_probes
+from roe.schemes.hits import Hits
+from roe.schemes.keyed import Keyed
 
 BLOCK_SCORES = 2**22
 BLOCK_PROBES = 256
-FEW_PROBES = 32  # beyond this, one matrix product beats a shortlist for each
-
-
-class Hits(NamedTuple):
-    """The best gallery entries, best first; of equal scores, the earlier row comes first.
-
-    Attributes
-    ----------
-    indices : ndarray of shape (..., n)
-        Rows of the gallery.
-    scores : ndarray of shape (..., n)
-        Their scores, as ``scheme.score`` gives them.
-    """
-
-    indices: Array
-    scores: Array
 
 
 def search(
@@ -68,19 +54,11 @@ def search(
     >>> int(roe.search(scheme, scheme.hash(x, key), x[42], key, n=3).indices[0])
     42
     """
-    scheme, codes, y = as_scheme(scheme), _open(gallery), checked_embeddings(y)
-    probes, n = as_rows(y), min(whole(n, "n", 1), len(codes))
-    indices, scores = np.empty((len(probes), n), np.intp), np.empty((len(probes), n))
-    if type(scheme) is DenseRoE and len(probes) <= FEW_PROBES:
-        parameters = scheme.parameters(key, y.shape[-1])
-        for i, probe in enumerate(probes):
-            rows = shortlist(codes, probe, parameters, scheme.k, n)
-            indices[i], scores[i] = _scan(scheme, codes, rows, probe[None], key, n)
-    else:
-        for start in range(0, len(probes), BLOCK_PROBES):
-            block = slice(start, start + BLOCK_PROBES)
-            rows = np.arange(len(codes))
-            indices[block], scores[block] = _scan(scheme, codes, rows, probes[block], key, n)
+    codes, y = codes_and_probes(as_scheme(scheme), _open(gallery), checked_embeddings(y))
+    rows, n, keyed = as_rows(y), min(whole(n, "n", 1), len(codes)), Keyed(scheme, key, y.shape[-1])
+    indices, scores = np.empty((len(rows), n), np.intp), np.empty((len(rows), n))
+    for some in blocks(len(rows), 1, BLOCK_PROBES):
+        indices[some], scores[some] = _scan(keyed.matcher, codes, keyed.probe(rows[some]), n)
     return Hits(indices.reshape(*y.shape[:-1], n), scores.reshape(*y.shape[:-1], n))
 
 
@@ -96,12 +74,13 @@ def _open(gallery: ArrayLike | PathLike) -> Array:
     return codes
 
 
-def _scan(scheme: Scheme, codes: Array, rows: Array, probes: Array, key: Key, n: int) -> Hits:
+def _scan(matcher: Matcher, codes: Array, probes: Array, n: int) -> Hits:
+    rows = matcher.shortlist(codes, probes, n)
     best = Hits(np.empty((len(probes), 0), np.intp), np.empty((len(probes), 0)))
     size = max(n, min(BLOCK_SCORES // len(probes), 8 * BLOCK_SCORES // codes.shape[1]))
     for start in range(0, len(rows), size):
         block = rows[start : start + size]
-        scores = scheme.score_all(codes.take(block, axis=0), probes, key).T
+        scores = matcher.grid(codes.take(block, axis=0), probes).T
         indices = np.broadcast_to(block, scores.shape)
         best = _best(np.hstack([best.indices, indices]), np.hstack([best.scores, scores]), n)
     return best

@@ -1,11 +1,13 @@
 """The sizes past which hashing is refused, before any memory is spent on it."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 
+from roe._checks import whole
 from roe.errors import ParameterError
-from roe.errors.checks import whole
 
 MAX_DIM = 16_384
 MAX_M = 65_536

@@ -5,6 +5,8 @@ keeps them in registers. Offsets count elements from the start of a C-contiguous
 not checked.
 """
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from roe.errors.checks import Array
+from roe._checks import Array
 
 VECTOR_BYTES = 128
 

@@ -1,11 +1,13 @@
 """Kernels that work on one row at a time."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.kernels import kernel
+from roe._checks import Array
+from roe._kernels import kernel
 
 _MAGNITUDE = np.uint32(0x7FFFFFFF)
 _INFINITY = np.uint32(0x7F800000)

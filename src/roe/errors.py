@@ -1,5 +1,7 @@
 """What roe raises when something is wrong with its input."""
 
+from __future__ import annotations
+
 __all__ = [
     "AudioError",
     "AuthenticationError",

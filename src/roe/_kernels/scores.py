@@ -1,12 +1,14 @@
 """Kernels that compare codes. `left` and `right` list the rows that form each pair."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.kernels import inlined, kernel, summing_kernel
-from roe.hashing.kernels.simd import VECTOR_BYTES, load, splat, total, where_less
+from roe._checks import Array
+from roe._kernels import inlined, kernel, summing_kernel
+from roe._kernels.simd import VECTOR_BYTES, load, splat, total, where_less
 
 _CACHED_ROWS = 32
 

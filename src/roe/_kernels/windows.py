@@ -5,14 +5,16 @@ permuted element is then one vector load for all 32, with no gather. `offsets` h
 `factors` is a tuple of length p, which makes p known at compile time so that its loop unrolls.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 
-from roe.errors.checks import Array
-from roe.hashing.kernels import inlined, kernel
-from roe.hashing.kernels.rows import sort_keys
-from roe.hashing.kernels.simd import VECTOR_BYTES, load, splat, store, where_less
+from roe._checks import Array
+from roe._kernels import inlined, kernel
+from roe._kernels.rows import sort_keys
+from roe._kernels.simd import VECTOR_BYTES, load, splat, store, where_less
 
 LANES = VECTOR_BYTES // 4
 

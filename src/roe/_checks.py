@@ -1,5 +1,7 @@
 """Checks that turn a caller's argument into a plain value, or raise."""
 
+from __future__ import annotations
+
 import math
 import numbers
 import os
@@ -20,6 +22,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 def as_array(value: Any, name: str) -> Array:
     """Return an array, nested list or tensor of real numbers as an array, uncopied if possible."""
+    if hasattr(value, "speakers") and hasattr(value, "embeddings"):
+        raise ParameterError(f"{name} must be an array. Pass data.embeddings, not the Embeddings.")
     try:
         array = np.asarray(_without_tensors(value))
     except (ValueError, TypeError, RuntimeError) as error:
@@ -78,6 +82,22 @@ def _missing(name: str, place: int) -> ParameterError:
     return ParameterError(f"{name} has a missing value at position {place}. Fill in or drop it.")
 
 
+def as_selection(which: Any, count: int, name: str) -> Array:
+    """Return the row numbers that a mask, a slice or row numbers pick."""
+    index = which if isinstance(which, slice) else np.atleast_1d(as_array(which, name))
+    try:
+        rows: Array = np.arange(count)[index]
+    except (IndexError, TypeError) as error:
+        raise ParameterError(
+            f"{name} must be a mask of {count} booleans, row numbers or a slice: {error}"
+        ) from None
+    if rows.ndim != 1 or not rows.size:
+        raise ParameterError(f"{name} must pick one or more rows, and picks shape {rows.shape}.")
+    if len(rows) == count > 2 and rows.max() <= 1:
+        raise ParameterError(f"{name} holds only 0 and 1. For a mask, add .astype(bool).")
+    return rows
+
+
 def by_name(value: Any, name: str) -> Mapping[str, Any]:
     """Return a mapping with its keys as text."""
     if not isinstance(value, Mapping):
@@ -125,17 +145,23 @@ def some(items: Sequence[object], most: int = 20) -> str:
     return "".join(lines) + (f"\n  and {len(items) - most} more" if len(items) > most else "")
 
 
-def missing_extra(package: str, extra: str) -> DependencyError:
-    """Return the error that tells which extra brings a package."""
-    return DependencyError(
-        f"This needs {package}, which comes with roe's '{extra}' extra: "
-        f'run pip install ".[{extra}]" in a clone of roe.'
-    )
-
-
 def import_extra(module: str, extra: str) -> Any:
     """Import a module that an extra provides."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise missing_extra(module.partition(".")[0], extra) from error
+        raise DependencyError(
+            f"This needs {module.partition('.')[0]}, which comes with roe's '{extra}' extra: "
+            f'run pip install ".[{extra}]" in a clone of roe.'
+        ) from error
+
+
+def import_torchaudio(module: str) -> Any:
+    """Import a part of torchaudio, which fails outright if it was built for another torch."""
+    try:
+        return import_module(f"torchaudio.{module}")
+    except (ImportError, OSError, RuntimeError) as error:
+        raise DependencyError(
+            f"This needs a torchaudio built for this torch, and importing it failed: {error}. "
+            "Install both from the same index. Only degrading audio and OnnxEncoder need it."
+        ) from error

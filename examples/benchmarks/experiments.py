@@ -1,0 +1,71 @@
+"""Large experiments: reading trials, and time and memory as the work grows."""
+
+import csv
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import roe
+from benchmarks.timing import KEY, RNG, cost, embeddings, grow, race
+
+
+def speakers(n):
+    """Return n embeddings, ten for each speaker."""
+    who = np.arange(n) // 10
+    x = embeddings(n)
+    for start in range(10):
+        x[start::10] += np.random.default_rng(1).standard_normal((n // 10, 256), np.float32)
+    return roe.datasets.Embeddings(x, speakers=who)
+
+
+def trials(_):
+    """Read two million trials, against only splitting their lines with the csv module."""
+    names = [f"id{i // 100:05}/video{i // 10:06}/{i % 10:05}.wav" for i in range(150_000)]
+    pairs = RNG.integers(len(names), size=(2_000_000, 2)).tolist()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "trials.txt"
+        path.write_text("".join(f"{(a + b) % 2} {names[a]} {names[b]}\n" for a, b in pairs))
+
+        def baseline():
+            with path.open(newline="") as file:
+                return list(csv.reader(file, delimiter=" "))
+
+        race("read_trials, 2,000,000 lines", partial(roe.datasets.read_trials, path), baseline, 2)
+
+
+def scaling(_):
+    """Show that time is linear and memory bounded."""
+    data = speakers(10_000)
+
+    def hashing(scheme):
+        return lambda n: partial(scheme.hash, embeddings(n), KEY)
+
+    def scoring(scheme):
+        def prepare(n):
+            chosen = roe.datasets.make_trials(data, max_mated=1, max_non_mated=n - 1)
+            return partial(roe.evaluation.score_trials, data, chosen, scheme, KEY)
+
+        return prepare
+
+    for scheme in (roe.RoE(), roe.DenseRoE()):
+        grow(f"{type(scheme).__name__}: hash 1,000,000 embeddings", hashing(scheme), 10**6)
+        grow(f"{type(scheme).__name__}: score 10,000,000 trials", scoring(scheme), 10**7)
+
+
+def memory(_):
+    """Evaluate at VoxCeleb1-E's size and at ten times it, and calibrate at low rates."""
+
+    def evaluation(n):
+        data, each = speakers(n), n * 29 // 15
+        chosen = roe.datasets.make_trials(data, max_mated=each, max_non_mated=each)
+        return partial(roe.evaluate, data, roe.DenseRoE(), chosen)
+
+    grow("evaluate: 1,500,000 embeddings, 5,800,000 trials", evaluation, 1_500_000)
+    data = speakers(20_000)
+    for fmr in (1e-4, 1e-5):
+        seconds, extra = cost(partial(roe.calibrate, data, fmr=fmr))
+        print(
+            f"{f'calibrate: 20,000 embeddings, FMR {fmr:g}':<46}{seconds:7.2f} s, {extra:4.0f} MB extra"
+        )

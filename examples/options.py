@@ -1,0 +1,89 @@
+"""The command-line options that the examples share, and the steps that follow from them."""
+
+import math
+import sys
+from pathlib import Path
+
+import roe
+
+
+def add_encoder_options(parser):
+    """Add the options that choose an encoder, and where it keeps embeddings."""
+    group = parser.add_argument_group("for recordings")
+    group.add_argument(
+        "--encoder",
+        help="ge2e (the default), rawnet3, onnx (WeSpeaker's ResNet34-LM), an .onnx file or hub id",
+    )
+    group.add_argument("--checkpoint", help="the encoder's weights, if they are in a file")
+    group.add_argument("--front-end", help="wespeaker or 3d-speaker, if an ONNX file does not say")
+    group.add_argument("--device", default="cpu")
+    group.add_argument(
+        "--cache", metavar="FOLDER", help="keep unprotected embeddings there, so that a run resumes"
+    )
+
+
+def add_data_options(parser):
+    """Add the options that choose embeddings, or a folder of recordings to embed."""
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--embeddings", metavar="FILE")
+    source.add_argument("--folder", metavar="ROOT", help="with a subfolder for each speaker")
+    add_encoder_options(parser)
+    return source
+
+
+def add_voices_options(parser):
+    """Add the options that choose recordings to enrol."""
+    parser.add_argument("folder", nargs="?", default=Path(__file__).with_name("demo_voices"))
+    add_encoder_options(parser)
+
+
+def load_encoder(args):
+    """Return the encoder that the options name."""
+    kind = {None: roe.GE2E, "ge2e": roe.GE2E, "rawnet3": roe.RawNet3}.get(args.encoder)
+    if kind:
+        return kind.from_pretrained(args.checkpoint, device=args.device)
+    model = args.checkpoint if args.encoder == "onnx" else args.encoder
+    return roe.OnnxEncoder.from_pretrained(model, front_end=args.front_end, device=args.device)
+
+
+def embed(corpus, args, **more):
+    """Embed a corpus as the options say."""
+    return roe.datasets.embed(corpus, load_encoder(args), cache=args.cache or False, **more)
+
+
+def load_data(args):
+    """Return the embeddings that the options name: by default, the built-in ones from CAM++."""
+    if args.folder:
+        return embed(roe.datasets.folder(args.folder), args)
+    if args.encoder or args.checkpoint:
+        sys.exit("An encoder needs recordings, such as --folder ROOT.")
+    if args.embeddings:
+        return roe.datasets.load_embeddings(args.embeddings)
+    return roe.datasets.builtin("campp")
+
+
+def embed_voices(args):
+    """Return the folder's embeddings: all together, and by speaker."""
+    data = embed(roe.datasets.folder(args.folder), args, progress=False)
+    names = dict.fromkeys(data.speakers.tolist())
+    if len(names) < 2:
+        sys.exit(f"{args.folder} needs usable recordings of two or more speakers.")
+    return data, {name: data.embeddings[data.speakers == name] for name in names}
+
+
+def calibrate(data, scheme):
+    """Calibrate on the recordings at hand, at the lowest rate that so many support."""
+    pairs = (data.speakers[:, None] != data.speakers).sum() / 2
+    fmr = min(0.5, math.ceil(3000 / pairs) / 1000)  # three false matches, in steps of 0.1 %
+    point = roe.calibrate(data, scheme=scheme, fmr=fmr)
+    print(f"{len(data)} recordings support an FMR of {100 * fmr:g} %.\n{point}")
+    print("These are the very recordings verified below, so expect more errors on others.\n")
+    return point
+
+
+def run(main, parser):
+    """Call main with the parsed options, and end with the message of any error about them."""
+    try:
+        main(parser.parse_args())
+    except roe.RoeError as error:
+        sys.exit(str(error))

@@ -1,0 +1,86 @@
+"""Checking, scaling and averaging embeddings, with NumPy alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe._checks import Array, as_array
+from roe._limits import MAX_DIM
+from roe.errors import EmbeddingError
+
+BLOCK_VALUES = 2**20
+NOBODY = -1  # fills the rows of enrolments that have fewer recordings than others
+
+
+def as_embeddings(x: ArrayLike, dim: int | None = None) -> Array:
+    """Return an array of shape (..., dim), without looking at its values."""
+    array = as_array(x, "An embedding")
+    if array.ndim == 0 or not 2 <= array.shape[-1] <= MAX_DIM:
+        raise EmbeddingError(
+            f"Embeddings have shape (..., dim), with dim from 2 to the limit of {MAX_DIM}, not "
+            f"{array.shape}. A waveform goes through encoder.embed first."
+        )
+    if dim is not None and array.shape[-1] != dim:
+        raise EmbeddingError(
+            f"The embedding has {array.shape[-1]} dimensions where {dim} are expected. "
+            "Use the same encoder throughout."
+        )
+    return array
+
+
+def checked_embeddings(x: ArrayLike, dim: int | None = None, ids: Array | None = None) -> Array:
+    """Return an array of shape (..., dim) in which no embedding is degenerate."""
+    array = as_embeddings(x, dim)
+    rows = array.reshape(-1, array.shape[-1])
+    with np.errstate(over="ignore"):
+        low, high = rows.min(axis=1).astype(np.float32), rows.max(axis=1).astype(np.float32)
+    if (bad := ~((low < high) & np.isfinite(low) & np.isfinite(high))).any():
+        row = int(bad.argmax())
+        name = f"Embedding {row}" if ids is None else f"Embedding {ids[row]}"
+        raise degenerate(np.array([low[row], high[row]]), name if array.ndim > 1 else "")
+    return array
+
+
+def as_matrix(x: Array) -> Array:
+    """Return shape (n, dim), without the axes of length 1 that SpeechBrain leaves."""
+    if not x.size or sum(length > 1 for length in x.shape[:-1]) > 1:
+        raise EmbeddingError(f"This takes shape (dim,) or (n, dim) with n ≥ 1, not {x.shape}.")
+    return x.reshape(-1, x.shape[-1])
+
+
+def degenerate(values: Array, name: str) -> EmbeddingError:
+    """Return the error for an embedding that is constant or not finite."""
+    if not np.isfinite(values).all():
+        cause = "is not finite: it holds NaN, infinity or a value too large for float32"
+    else:
+        cause = f"is {'constant' if values.any() else 'all zeros'}, and would match any other such"
+    return EmbeddingError(f"{name or 'The embedding'} {cause}. Check its recording and encoder.")
+
+
+def unit(x: Array) -> Array:
+    """Scale the last axis to length 1, in float64; zeros stay zeros."""
+    x = x.astype(np.float64)
+    x /= np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), np.finfo(np.float64).tiny)
+    return x
+
+
+def average(x: Array, members: Array) -> Array:
+    """Return an enrolment for each row of `members`, which lists rows of x.
+
+    Each recording counts equally in its direction. Its length is their mean length, so that it is
+    on the scale of a single embedding, which stays as it is.
+    """
+    out = x[members[:, 0]].astype(np.float32, copy=False)
+    for i in np.flatnonzero((members[:, 1:] != NOBODY).any(axis=1)):
+        own = x[members[i, members[i] != NOBODY]].astype(np.float64)
+        out[i] = unit(unit(own).sum(axis=0)) * np.linalg.norm(own, axis=1).mean()
+    return out
+
+
+def blocks(count: int, width: int, values: int = BLOCK_VALUES) -> Iterator[slice]:
+    """Cut `count` rows of a width into slices of about so many values."""
+    size = max(1, values // max(1, width))
+    return (slice(start, start + size) for start in range(0, count, size))

@@ -1,0 +1,109 @@
+"""Whether two systems differ, by a paired bootstrap over speakers.
+
+Two systems' own intervals overlap even where one is always better, because hard speakers are hard
+for both. Here each resample of speakers, and of keys, serves both systems, so that part cancels.
+The spread of the resampled differences is the standard error. It is referred to Student's t with
+one degree of freedom fewer than there are speakers, which holds the level better with few of them
+than the resamples' own quantiles do.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from roe._checks import Array, real, whole
+from roe.errors import DataError, ParameterError
+from roe.evaluation.rows import Row
+from roe.metrics.bootstrap import resampled_eers, speaker_draws
+
+FEWEST_SPEAKERS = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Difference:
+    """What `difference` returns.
+
+    Attributes
+    ----------
+    eer : float
+        The first system's EER minus the second's, as a fraction: negative if the first is better.
+    interval : tuple of float
+        Its confidence interval, at `level`.
+    p_value : float
+        Two-sided, for the hypothesis that the EERs are equal on such speakers.
+    level : float
+        As asked for.
+    """
+
+    eer: float
+    interval: tuple[float, float]
+    p_value: float
+    level: float
+
+    def __repr__(self) -> str:
+        gap, low, high = (100 * value for value in (self.eer, *self.interval))
+        return (
+            f"EER difference {gap:+.2f} points ({100 * self.level:g} % interval {low:+.2f} to "
+            f"{high:+.2f}), p = {self.p_value:.2g}"
+        )
+
+
+def difference(
+    first: Row, second: Row, *, level: float = 0.95, resamples: int = 500, seed: int = 0
+) -> Difference:
+    """Test whether two systems' EERs on the same trials differ.
+
+    Parameters
+    ----------
+    first, second : Row
+        Such as ``result[scheme]`` and ``result.baseline``, from one result or two.
+    level : float
+        Of the interval.
+    resamples, seed : int
+        Number of resamples, and the seed that draws them.
+
+    Returns
+    -------
+    Difference
+
+    Examples
+    --------
+    >>> result = roe.evaluate(roe.datasets.builtin(), roe.RoE(), n_keys=2)
+    >>> roe.evaluation.difference(result[roe.RoE()], result.baseline).p_value < 0.001
+    True
+    """
+    from scipy.stats import t
+
+    if not (isinstance(first, Row) and isinstance(second, Row)):
+        raise ParameterError("difference takes two rows, such as result[scheme], result.baseline.")
+    level, resamples = real(level, "level", 0, 1), whole(resamples, "resamples", 20)
+    a, b = first.trials, second.trials
+    sides = ("labels", "probe", "enroll")
+    if a is not b and not all(np.array_equal(getattr(a, n), getattr(b, n)) for n in sides):
+        raise DataError("A paired test needs the same trials in both rows. Pass both one Trials.")
+    # Labels inferred from the trials can split a speaker, so the coarser ones are the truer.
+    speakers = min(map(_renumbered, (first.speakers, second.speakers)), key=np.max)
+    if (count := len(np.unique(speakers[a.labels, 0]))) < FEWEST_SPEAKERS:
+        raise DataError(f"A paired test needs mated trials of {FEWEST_SPEAKERS} speakers or more.")
+    draws = speaker_draws(speakers.max() + 1, resamples, seed)
+    gaps = _eers(first, speakers, draws, seed) - _eers(second, speakers, draws, seed)
+    gap, error = first.eer - second.eer, float(np.nanstd(gaps)) * math.sqrt(count / (count - 1))
+    p_value = float(2 * t.sf(abs(gap) / error, count - 1)) if error else float(gap == 0)
+    margin = error * float(t.ppf((1 + level) / 2, count - 1))
+    return Difference(gap, (gap - margin, gap + margin), p_value, level)
+
+
+def _renumbered(speakers: Array) -> Array:
+    """Number speakers by first appearance, so that their names do not affect the resamples."""
+    _, first, which, _ = np.unique_all(speakers)
+    return np.argsort(np.argsort(first))[which]
+
+
+def _eers(row: Row, speakers: Array, draws: Array, seed: int) -> Array:
+    labels = row.trials.labels
+    who = speakers[labels, 0], speakers[~labels]
+    eers = [resampled_eers(one[labels], one[~labels], *who, draws) for one in row.scores]
+    return np.asarray(np.mean(speaker_draws(len(eers), draws.shape[1], seed + 1) * eers, axis=0))

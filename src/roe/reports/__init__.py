@@ -1,0 +1,1 @@
+"""Tables, their exports, and plots."""

@@ -1,0 +1,240 @@
+"""Plots of plain arrays. A new figure fits one column of a paper, and reads in greyscale."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Collection, Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe._checks import by_name, import_extra, real
+from roe.errors import ParameterError
+from roe.metrics.rates import as_scores, crossing, error_rates
+
+WIDTH, HEIGHT, LEGEND_LINE = 3.5, 2.5, 0.14  # inches
+FONT, SMALL_FONT = 8, 7
+LEGEND_CHARACTERS = 48  # as many as fit across
+DET_TICKS = np.array([1e-4, 0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99, 99.9]) / 100
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f")
+LINE_STYLES = ("-", "-.", ":")  # dashes are the baselines'
+MARKERS = "os^Dv<>Ph"
+FILLS: tuple[dict[str, Any], ...] = (
+    {"alpha": 0.45},
+    {"hatch": "////"},
+    {"hatch": "...."},
+    {"hatch": "\\\\"},
+)
+
+
+def det(
+    curves: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    *,
+    baselines: Collection[str] = (),
+    fmr: float | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw detection error trade-off curves on normal-deviate axes.
+
+    Parameters
+    ----------
+    curves : mapping of str to (mated, non_mated)
+        Scores, each of shape (n,), by name.
+    baselines : list of str
+        Names to draw black, dashed and on top.
+    fmr : float, optional
+        A false match rate to mark, and so to include in the frame.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    from scipy.special import ndtri
+
+    rates = {name: error_rates(*both)[1:] for name, both in by_name(curves, "curves").items()}
+    if not rates:
+        raise ParameterError("curves needs a name with its mated and non-mated scores.")
+    # The frame runs from the lowest FMR of interest to a little past the highest EER.
+    fewest = min(x[x > 0].min() for x, _ in rates.values())
+    left = min(max(fewest, 1e-4), 0.01, real(fmr, "fmr", 0, 1) / 2 if fmr else 1)
+    right = min(0.9, max(0.2, 2 * (fmr or 0), *(2 * crossing(*xy) for xy in rates.values())))
+    seen = np.concatenate([np.interp([right, left], x[::-1], y[::-1]) for x, y in rates.values()])
+    floor = min(0.01, *(y[y > 0].min() for _, y in rates.values()))
+    bottom, top = ndtri(np.clip([seen.min(), seen.max()], [floor, 0.2], [0.2, 0.999]))
+    fresh, ax = ax is None, _axes(ax)
+    for (name, xy), style in zip(rates.items(), _styles(rates, baselines), strict=True):
+        x, y = ndtri(np.clip(xy, 1e-9, 1 - 1e-9))
+        ax.plot(x, y, label=_text(name), markevery=(0.03 * len(ax.lines), 0.25), **style)
+    if fmr:
+        ax.vlines(ndtri(fmr), -9, 9, color="0.5", linewidth=0.6)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks(ndtri(DET_TICKS), [f"{100 * tick:g}" for tick in DET_TICKS])
+    ax.set(xlim=ndtri([left, right]), ylim=(bottom - 0.1, top + 0.1))
+    return _finish(ax, "False match rate (%)", "False non-match rate (%)", fresh)
+
+
+def distributions(scores: Mapping[str, ArrayLike], *, title: str = "", ax: Any = None) -> Any:
+    """Draw histograms of scores over shared bins.
+
+    Parameters
+    ----------
+    scores : mapping of str to array_like of shape (n,)
+        Scores by name.
+    title : str
+        Shown above.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    sets = {name: as_scores(values, name) for name, values in by_name(scores, "scores").items()}
+    fresh, ax = ax is None, _axes(ax)
+    distinct = np.unique(np.concatenate(list(sets.values())).round(12))
+    span = np.ptp(distinct) or 1.0
+    step = np.diff(distinct).min(initial=span)
+    width = step * np.ceil(span / step / 60)  # whole steps, so that discrete scores show no comb
+    edges = np.arange(distinct[0] - step / 2, distinct[-1] + width, width)
+    _histograms(ax, {n: np.histogram(v, edges, density=True)[0] for n, v in sets.items()}, edges)
+    return _finish(ax, "Score", "Density", fresh, title)
+
+
+def lines(
+    series: Mapping[str, tuple[ArrayLike | None, ArrayLike]],
+    xlabel: str,
+    ylabel: str,
+    *,
+    baselines: Collection[str] = (),
+    log_x: bool = False,
+    ax: Any = None,
+) -> Any:
+    """Draw one marked line, or one point, for each series.
+
+    Parameters
+    ----------
+    series : mapping of str to (x, y)
+        Values, each of shape (n,), by name. (None, y) is a level line.
+    xlabel, ylabel : str
+        Names of the axes.
+    baselines : list of str
+        Names to draw black, dashed and on top.
+    log_x : bool
+        Whether x doubles from tick to tick.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    fresh, ax, series = ax is None, _axes(ax), by_name(series, "series")
+    for (name, (x, y)), style in zip(series.items(), _styles(series, baselines), strict=True):
+        if x is None:
+            ax.axhline(y, label=_text(name), **style)
+        else:  # a single point has no line to show its style
+            marker = style.pop("marker", "x" if np.size(x) == 1 else "")
+            ax.plot(x, y, label=_text(name), marker=marker, **style)
+    if log_x:
+        ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:g}")
+    return _finish(ax, xlabel, ylabel, fresh)
+
+
+def linkability(
+    edges: ArrayLike, p: ArrayLike, q: ArrayLike, d: ArrayLike, *, title: str = "", ax: Any = None
+) -> Any:
+    """Draw mated and non-mated densities with D(s) over them, as Gomez-Barrero et al. do.
+
+    Parameters
+    ----------
+    edges : array_like of shape (n_bins + 1,)
+        Of the bins.
+    p, q, d : array_like of shape (n_bins,)
+        Mated shares, non-mated shares and D(s), as in `roe.privacy.Unlinkability`.
+    title : str
+        Shown above.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    fresh, ax, widths = ax is None, _axes(ax), np.diff(edges)
+    _histograms(ax, {"Mated": p / widths, "Non-mated": q / widths}, edges)
+    ax.plot([], [], color="black", linewidth=1, label="D(s)")
+    right = ax.twinx()
+    right.stairs(d, edges, color="black", linewidth=1, baseline=None)
+    right.set_ylim(-0.02, 1.02)
+    right.set_ylabel("D(s)", fontsize=FONT)
+    right.tick_params(labelsize=SMALL_FONT)
+    return _finish(ax, "Linkage score", "Density", fresh, title)
+
+
+def grid(rows: int, columns: int, title: str = "", height: float = HEIGHT) -> Any:
+    """Return a new figure's axes as a flat array."""
+    size = WIDTH * columns, height * rows
+    figure, axes = import_extra("matplotlib.pyplot", "plot").subplots(
+        rows, columns, figsize=size, dpi=200, layout="constrained", squeeze=False
+    )
+    if title:
+        figure.suptitle(_text(title), fontsize=FONT)
+    return axes.ravel()
+
+
+def _axes(ax: Any) -> Any:
+    if ax is not None and not hasattr(ax, "stairs"):
+        raise ParameterError(
+            "ax must be one matplotlib Axes. To save a plot: ax.figure.savefig(path)."
+        )
+    return grid(1, 1)[0] if ax is None else ax
+
+
+def _styles(names: Collection[str], baselines: Collection[str]) -> list[dict[str, Any]]:
+    """Tell lines apart by their markers and dashes, as well as by their colours."""
+    plain, others = cycle(["", *"x+12"]), zip(cycle(COLOURS), cycle(LINE_STYLES), cycle(MARKERS))
+    styles: list[dict[str, Any]] = []
+    for name in names:
+        if name in baselines:
+            style = {"color": "black", "linestyle": "--", "zorder": 4}
+            style |= {"marker": marker} if (marker := next(plain)) else {}
+        else:
+            style = dict(zip(("color", "linestyle", "marker"), next(others), strict=True))
+        styles.append(style | {"linewidth": 1, "markersize": 3.5})
+    return styles
+
+
+def _histograms(ax: Any, densities: Mapping[str, ArrayLike], edges: ArrayLike) -> None:
+    for (name, density), colour, fill in zip(densities.items(), cycle(COLOURS), cycle(FILLS)):
+        face = "none" if "hatch" in fill else colour
+        style = {"facecolor": face, "edgecolor": colour, "linewidth": 0.6, **fill}
+        ax.stairs(density, edges, fill=True, label=_text(name), **style)
+
+
+def _text(name: str) -> str:
+    """Wrap a name, and keep it from being read as mathematics, or hidden for its underscore."""
+    wrapped = textwrap.fill(name, LEGEND_CHARACTERS)
+    return "\u200b" * name.startswith("_") + wrapped.replace("$", r"\$")
+
+
+def _finish(ax: Any, xlabel: str, ylabel: str, fresh: bool, title: str = "") -> Any:
+    """Label the axes. On a new figure the legend goes below them, and the figure grows to suit."""
+    ax.set_title(_text(title), fontsize=FONT)
+    ax.set_xlabel(xlabel, fontsize=FONT)
+    ax.set_ylabel(ylabel, fontsize=FONT)
+    ax.tick_params(labelsize=SMALL_FONT)
+    ax.grid(alpha=0.3, linewidth=0.5)
+    names, place = ax.get_legend_handles_labels()[1], dict[str, Any]()
+    if fresh and names:
+        columns = 2 if max(map(len, names)) <= LEGEND_CHARACTERS // 3 else 1
+        count = -(-sum(name.count("\n") + 1 for name in names) // columns)
+        ax.figure.set_figheight(HEIGHT + LEGEND_LINE * count)
+        below = {"loc": "upper left", "bbox_to_anchor": (-0.06, -0.18), "borderaxespad": 0}
+        place = {**below, "ncols": columns, "frameon": False, "labelspacing": 0.35}
+    ax.legend(fontsize=SMALL_FONT, handlelength=2.6, **place)
+    return ax

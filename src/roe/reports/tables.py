@@ -1,0 +1,183 @@
+"""A table, and its form in each markup. Names that users chose stay text in all of them."""
+
+from __future__ import annotations
+
+import html
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from tabulate import tabulate
+
+from roe.errors import DependencyError, ParameterError
+
+Cell = str | int | float | None
+
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's end, [ and * would be read as its options
+    "*": "{*}",
+    "′": "$'$",
+    "±": r"$\pm$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "×": r"$\times$",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of figures under a title.
+
+    Attributes
+    ----------
+    title : str
+        Shown above, or as the caption.
+    columns : mapping of str to str
+        Each column's name and its format, such as ".2f". An empty format marks text.
+    rows : sequence of sequences
+        One value for each column; None or NaN where there is none.
+    legend : mapping of str to str
+        By column, a sentence that explains it, shown below the table.
+    spreads : mapping of str to str
+        By column, the one that holds its standard deviation. LaTeX shows "mean ± sd".
+    """
+
+    title: str
+    columns: Mapping[str, str]
+    rows: Sequence[Sequence[Cell]]
+    legend: Mapping[str, str] = field(default_factory=dict)
+    spreads: Mapping[str, str] = field(default_factory=dict)
+
+    def records(self) -> list[dict[str, Cell]]:
+        """Return each row by column name, unrounded."""
+        return [dict(zip(self.columns, map(_plain, row), strict=True)) for row in self.rows]
+
+    def to_pandas(self) -> Any:
+        """Return a ``pandas.DataFrame``, unrounded. roe itself does not need pandas."""
+        try:
+            pandas = import_module("pandas")
+        except ImportError as error:
+            raise DependencyError("This needs pandas: pip install pandas") from error
+        numbers = [name for name, spec in self.columns.items() if spec not in ("", "d")]
+        frame = pandas.DataFrame(self.records(), columns=list(self.columns))
+        return frame.astype(dict.fromkeys(numbers, float))
+
+    def __iter__(self) -> Iterator[dict[str, Cell]]:
+        return iter(self.records())
+
+    def _render(
+        self,
+        style: str,
+        escape: Callable[[str], str],
+        names: Sequence[str] = (),
+        spreads: Mapping[str, str] = {},
+    ) -> str:
+        def cell(row: dict[str, Cell], name: str) -> str:
+            text = "-" if row[name] is None else format(row[name], self.columns[name])
+            has_spread = name in spreads and row[spreads[name]] is not None
+            return f"{text} ± {cell(row, spreads[name])}" if has_spread else text
+
+        names = names or list(self.columns)
+        body = [[escape(cell(row, name)) for name in names] for row in self.records()]
+        sides = ["right" if self.columns[name] else "left" for name in names] if body else None
+        head = list(map(escape, names))
+        return str(tabulate(body, head, style, disable_numparse=True, colalign=sides))
+
+    def _named(self, wanted: str) -> str:
+        """Return a column's full name, given that or its start: "EER" for "EER %"."""
+        for name in self.columns:
+            if wanted in (name, re.sub(r" (%|\(.*\))$", "", name)):
+                return name
+        raise ParameterError(f"There is no column {wanted!r}. There are {list(self.columns)}.")
+
+
+def as_text(table: Table) -> str:
+    """Return aligned plain text."""
+    legend = map(one_line, table.legend.values())
+    return "\n".join([one_line(table.title), table._render("simple", one_line), *legend])
+
+
+def as_markdown(table: Table) -> str:
+    """Return a pipe table."""
+    body, legend = (
+        table._render("pipe", escape_markdown),
+        map(escape_markdown, table.legend.values()),
+    )
+    return "\n\n".join([f"**{escape_markdown(table.title)}**", body, *legend])
+
+
+def as_latex(
+    table: Table, caption: str | None, label: str | None, columns: Sequence[str] | None
+) -> str:
+    """Return a table environment, which needs the booktabs package."""
+    if label and not re.fullmatch(r"[\w:./+-]+", label, re.ASCII):
+        raise ParameterError(f"A label holds letters, digits and :._/+- alone, unlike {label!r}.")
+    names = [name for name in table.columns if name not in table.spreads.values()]
+    if columns is not None:
+        names = [
+            table._named(name) for name in ([columns] if isinstance(columns, str) else columns)
+        ]
+    spreads = {mean: sd for mean, sd in table.spreads.items() if sd not in names}
+    top, *lines, bottom = table._render("latex_raw", escape_latex, names, spreads).splitlines()
+    lines[0], lines[2], lines[-1] = r"\toprule", r"\midrule", r"\bottomrule"
+    legend = [escape_latex(text) for name, text in table.legend.items() if name in names]
+    return "\n".join(
+        [
+            r"\begin{table}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{escape_latex(table.title if caption is None else caption)}}}",
+            *([rf"\label{{{label}}}"] if label else []),
+            *(top, *lines, bottom),
+            *(rf"\par\smallskip {text}" for text in legend),
+            r"\end{table}",
+        ]
+    )
+
+
+def as_html(table: Table) -> str:
+    """Return a table element."""
+    caption = f"<table><caption>{escape_html(table.title)}</caption>"
+    body = table._render("unsafehtml", escape_html).replace("<table>", caption, 1)
+    return body + "".join(f"<p>{escape_html(text)}</p>" for text in table.legend.values())
+
+
+def one_line(text: str) -> str:
+    """Replace line breaks, control characters and undecodable bytes."""
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def escape_markdown(text: str) -> str:
+    """Escape what would be markup, a link or HTML."""
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", one_line(text))
+
+
+def escape_latex(text: str) -> str:
+    """Escape what would be a command or mathematics."""
+    return "".join(_LATEX.get(char, char) for char in one_line(text))
+
+
+def escape_html(text: str) -> str:
+    """Escape tags, and keep a notebook from typesetting what stands between dollar signs."""
+    return html.escape(one_line(text)).replace("$", "<span>$</span>")
+
+
+def escape_csv(cell: Cell) -> Cell:
+    """Keep a spreadsheet from running text as a formula, wherever it splits the line."""
+    if not isinstance(cell, str):
+        return cell
+    return re.sub(r"(^|;)(?=[\s\"]*[=+\-@])", r"\1'", one_line(cell))
+
+
+def _plain(cell: Cell) -> Cell:
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else float(cell)
+    return cell

@@ -1,0 +1,157 @@
+"""A threshold that knows what it was calibrated for."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from roe._checks import PathLike, as_path, real, whole
+from roe._embeddings import as_embeddings
+from roe._files import json_record, write_record
+from roe.datasets.embeddings import Embeddings, as_data, speaker_index
+from roe.datasets.sampling import session_index
+from roe.errors import DataError, ParameterError, TemplateError
+from roe.schemes import Fitted, Scheme
+from roe.schemes.identity import describe, describe_if_possible, from_description
+from roe.templates.measurement import Measurement, Rates
+
+
+@dataclass(frozen=True, repr=False)
+class OperatingPoint:
+    """What `calibrate` returns. Pass it whole to `verify`, which checks that the template fits.
+
+    Rates are fractions. Intervals are 95 % ones, from a bootstrap over speakers.
+
+    Attributes
+    ----------
+    threshold : float
+        The lowest score that is accepted.
+    interval : tuple of float
+        Where the threshold would fall with other speakers like these.
+    fmr, fnmr : float
+        The false match rate at the threshold, never above the one asked for, and the share of the
+        owners' attempts that it turns away, across groups: NaN if there are no such attempts.
+    fmr_interval, fnmr_interval : tuple of float
+        The rates that this threshold would give with other speakers like these.
+    n_enroll, n_speakers, n_non_mated, dim : int
+        Recordings in each enrolment, speakers, impostors' scores, and the embeddings' dimension.
+    scheme : Scheme or None
+        None for a scheme of one's own that `load` was not given.
+    """
+
+    threshold: float
+    interval: tuple[float, float]
+    fmr: float
+    fmr_interval: tuple[float, float]
+    n_enroll: int
+    n_speakers: int
+    n_non_mated: int
+    fnmr: float = field(compare=False)  # NaN equals nothing
+    fnmr_interval: tuple[float, float] = field(compare=False)
+    dim: int
+    description: str
+    scheme: Scheme | None = field(compare=False)
+
+    def rates(self, data: Embeddings, *, seed: int = 0) -> Rates:
+        """Measure this threshold on other recordings, such as those of another channel.
+
+        Parameters
+        ----------
+        data : Embeddings
+            From the same encoder, with two speakers or more.
+        seed : int
+            Draws the keys, enrolments and resamples.
+        """
+        if self.scheme is None:
+            raise ParameterError("This needs the scheme: OperatingPoint.load(path, scheme=...).")
+        x, who = as_embeddings(as_data(data).embeddings, self.dim), speaker_index(data)
+        if not who.any():
+            raise DataError("A false match rate needs two speakers or more.")
+        sessions = session_index(who, data.groups)
+        measured = Measurement(x, who, sessions, self.scheme, self.n_enroll, seed)
+        fmr, fmr_interval = measured.fmr(self.threshold, max(self.fmr, 1e-5))
+        fnmr, fnmr_interval = measured.fnmr(self.threshold)
+        return Rates(fmr, fnmr, fmr_interval, fnmr_interval)
+
+    def save(self, path: PathLike) -> None:
+        """Write a JSON file, with the map of a fitted scheme.
+
+        Parameters
+        ----------
+        path : str or path
+            Used as it is.
+        """
+        record = {one.name: getattr(self, one.name) for one in fields(self)}
+        if math.isnan(self.fnmr):
+            record |= {"fnmr": None, "fnmr_interval": [None, None]}
+        record["scheme"] = self.scheme._record() if isinstance(self.scheme, Fitted) else None
+        write_record(as_path(path), "operating point", record)
+
+    @classmethod
+    def load(cls, path: PathLike, scheme: Scheme | None = None) -> OperatingPoint:
+        """Return the point that `save` wrote.
+
+        Parameters
+        ----------
+        path : str or path
+            The file.
+        scheme : Scheme, optional
+            A scheme of one's own, for `rates`.
+        """
+        with json_record(as_path(path), "operating point") as record:
+            values: dict[str, Any] = {"description": record.pop("description")}
+            try:
+                if (fitted := record.pop("scheme")) and scheme is None:
+                    scheme = Fitted._from_record(fitted, None)
+                values["scheme"] = from_description(values["description"].encode(), scheme, "")
+            except TemplateError:
+                if scheme is not None:
+                    raise
+                values["scheme"] = None
+            values["threshold"] = real(record.pop("threshold"), f"{path}: threshold")
+            for name in ("n_enroll", "n_speakers", "n_non_mated", "dim"):
+                values[name] = whole(record.pop(name), f"{path}: {name}", 1)
+            for name, value in record.items():
+                numbers = np.array(value, float).reshape((2,) * name.endswith("interval")).tolist()
+                values[name] = tuple(numbers) if isinstance(numbers, list) else numbers
+            return cls(**values)
+
+    def __repr__(self) -> str:
+        def percent(rate: float, bounds: tuple[float, float]) -> str:
+            return "{:.3g} % ({:.3g} to {:.3g} %)".format(*(100 * v for v in (rate, *bounds)))
+
+        unknown = "not measured: no speaker has a recording outside an enrolment's groups"
+        fnmr = unknown if math.isnan(self.fnmr) else percent(self.fnmr, self.fnmr_interval)
+        return (
+            f"Threshold {self.threshold:.4g} ({self.interval[0]:.4g} to {self.interval[1]:.4g})\n"
+            f"  Impostors accepted (FMR): {percent(self.fmr, self.fmr_interval)}\n"
+            f"  Owners rejected (FNMR):   {fnmr}\n"
+            f"  For {self.scheme or self.description}, {self.dim} dimensions and up to "
+            f"{self.n_enroll} enrolment recording(s)\n"
+            f"  From {self.n_speakers:,} speakers, with 95 % intervals"
+        )
+
+
+def threshold_for(
+    threshold: float | OperatingPoint, scheme: Scheme, dim: int, n_enroll: int | None
+) -> float:
+    """Return a threshold as a number, if it was calibrated for a template like this."""
+    if not isinstance(threshold, OperatingPoint):
+        return real(threshold, "threshold")
+    point = threshold
+    differs = point.description.encode() != describe_if_possible(scheme)
+    if differs or describe(point.scheme or scheme, hidden=True) != describe(scheme, hidden=True):
+        fault = f"{point.scheme or point.description}, and the template's scheme is {scheme!r}"
+    elif point.dim != dim:
+        fault = f"{point.dim} dimensions, and the template has {dim}"
+    elif (n_enroll or 0) > point.n_enroll:
+        fault = (
+            f"n_enroll={point.n_enroll}, and the template averages {n_enroll} recordings, which "
+            "raises impostors' scores"
+        )
+    else:
+        return point.threshold
+    raise ParameterError(f"The threshold was calibrated for {fault}. Calibrate for this template.")
