@@ -1,4 +1,6 @@
 import os
+import random
+import secrets
 
 import pytest
 from hypothesis import settings
@@ -17,6 +19,13 @@ def private_cache(tmp_path_factory, monkeypatch):
     home = os.environ.get("XDG_CACHE_HOME", "~/.cache")
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", f"{home}/huggingface"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def repeatable_secrets(request, monkeypatch):
+    """Keys and salts follow from the test's name and ROE_TEST_DRAW, so nothing hangs on chance."""
+    rng = random.Random(f"{request.node.name} {os.environ.get('ROE_TEST_DRAW')}")
+    monkeypatch.setattr(secrets, "token_bytes", rng.randbytes)
 
 
 @pytest.fixture(scope="session")

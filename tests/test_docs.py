@@ -66,6 +66,12 @@ def test_the_api_page_lists_exactly_the_public_names():
     assert set(re.findall(r"`(\w+)`", " ".join(cells))) == {name for name, _ in public_names()}
 
 
+def test_signatures_are_readable():
+    for name, value in public_names():
+        if inspect.isfunction(value):
+            assert "_SupportsArray" not in str(inspect.signature(value)), name
+
+
 def test_public_functions_document_each_parameter():
     missing = [
         f"{name}({parameter})"

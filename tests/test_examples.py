@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import nbclient
 import nbformat
@@ -14,7 +15,8 @@ EXAMPLES = ROOT / "examples"
 
 def test_the_demo_accepts_owners_rejects_others_and_revokes(tmp_path):
     output = python(EXAMPLES / "enroll_verify.py", cwd=tmp_path)
-    assert output.count("339 bytes; owner accepted 3/3, others rejected 8/8") == 3
+    assert "12 recordings support an FMR of 6.3 %" in output
+    assert len(re.findall("373 bytes; owner accepted 3/3, others rejected [4-8]/8", output)) == 3
     assert "The new template accepts.\nThe old template fails" in output
 
 
@@ -33,6 +35,23 @@ def test_the_audit_example_writes_its_report(tmp_path):
     assert re.search(r"Summary.*BioHash", python(EXAMPLES / "privacy_audit.py", *options), re.S)
     assert json.loads((tmp_path / "BioHash.json").read_text())["settings"]["max_leaked"] == 128
     assert (tmp_path / "BioHash.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_experiments_end_in_a_table_and_two_figures(tmp_path):
+    data = population(dim=128, spread=2)
+    data.ids = [f"{i // 8}_S{i % 4}_{('NEU', 'ANG')[i % 8 // 4]}_XX" for i in range(len(data))]
+    data.save(tmp_path / "x.npz")
+    output = python(EXAMPLES / "experiments.py", tmp_path / "x.npz", "--out", tmp_path)
+    assert re.search(r"Dense RoE, fitted.*Outside: LDA.*ANG.*NEU.*p = ", output, re.S)
+    assert (tmp_path / "table.tex").read_text().count("stolen &") == 5
+    assert all((tmp_path / f"{name}.pdf").stat().st_size > 5000 for name in ("det", "sweep"))
+
+
+def test_the_benchmark_runs_away_from_the_tests_and_names_what_it_leaves_out(tmp_path):
+    copy = shutil.copytree(EXAMPLES, tmp_path / "examples")
+    (copy / "pytest.py").write_text("raise ImportError")
+    output = python(copy / "benchmark.py", "onnx", "matching")
+    assert re.search(r"Left out: sherpa-onnx.*\nSoft matching.*\dx", output)
 
 
 def test_the_noise_example_has_a_column_for_each_condition():

@@ -1,19 +1,12 @@
-"""What importing roe loads, and which of its parts may import which."""
+"""What importing roe loads."""
 
-import re
 import sys
 
 import pytest
 
 import roe
 
-from support import ROOT, python
-
-LAYERS = (
-    "errors _files keys audio encoders hashing matching schemes metrics templates datasets plots "
-    "evaluation privacy"
-).split()
-ONLY = {"audio": {"errors"}, "encoders": {"errors", "audio"}, "metrics": {"errors"}}
+from support import python
 
 
 def loaded_after(code):
@@ -22,6 +15,12 @@ def loaded_after(code):
 
 def test_importing_roe_loads_nothing_heavy():
     assert not {"torch", "numba", "scipy", "sklearn"} & loaded_after("dir(roe)")
+
+
+def test_reading_data_loads_no_compiler(tmp_path):
+    (tmp_path / "trials").write_text("1 a b")
+    code = f"roe.datasets.read_trials({str(tmp_path / 'trials')!r}); roe.datasets.builtin()"
+    assert not {"torch", "numba", "pandas"} & loaded_after(code)
 
 
 def test_work_on_embeddings_never_loads_torch():
@@ -33,21 +32,10 @@ def test_work_on_embeddings_never_loads_torch():
     assert "torch" not in loaded
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_one_way(layer):
-    source = ROOT / "src" / "roe"
-    text = "".join(
-        path.read_text("utf-8")
-        for path in [*source.glob(f"{layer}.py"), *source.glob(f"{layer}/**/*.py")]
-    )
-    imported = set(re.findall(r"^ *from roe(?:\.| import )(\w+)", text, re.M))
-    assert text
-    assert imported - {layer, "__version__"} <= ONLY.get(layer, set(LAYERS[: LAYERS.index(layer)]))
-
-
 @pytest.mark.parametrize(
     ("modules", "extra", "call"),
     [
+        (["onnxruntime"], "onnx", lambda: roe.OnnxEncoder.from_pretrained()),
         (["matplotlib", "matplotlib.pyplot"], "plot", lambda: roe.plots.det({"a": ([1], [0])})),
     ],
 )

@@ -70,3 +70,17 @@ def test_a_key_file_survives_an_editor_but_not_damage(tmp_path):
 def test_bad_arguments_are_roe_errors(call):
     with pytest.raises(roe.RoeError):
         call()
+
+
+def test_keyed_draws():
+    x, order = KEY.normal("a", (300, 200)), KEY.permutation("a", 70_000)
+    assert (x.shape, x.mean(), x.std()) == (
+        (300, 200),
+        pytest.approx(0, abs=0.02),
+        pytest.approx(1, 0.02),
+    )
+    assert sorted(order) == list(range(70_000)) != order.tolist()
+    assert abs((x * KEY.normal("b", x.shape)).mean()) < 0.02
+    assert KEY.permutation("a", 20).tolist() != KEY.permutation("b", 20).tolist()
+    with pytest.raises(roe.RoeError, match="limit"):
+        KEY.normal("a", (10**6, 10**6))

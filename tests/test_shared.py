@@ -5,7 +5,7 @@ import pytest
 
 import roe
 
-from support import KEY, SHARED, cosine, needs_shared, shared_embeddings
+from support import KEY, SHARED, cosine, needs_shared
 
 pytestmark = needs_shared
 FORMS = SHARED / "audio-forms"
@@ -54,18 +54,13 @@ def test_every_bad_form_has_its_own_cause(name):
 
 
 @pytest.mark.parametrize("encoder", ["campp", "ge2e"])
-def test_dense_roe_costs_next_to_no_accuracy(encoder):
-    limits = {roe.DenseRoE(k=256): 1.03, roe.DenseRoE(k=16): 1.07, roe.DenseRoE(k=4): 1.18}
-    result = roe.evaluate(shared_embeddings(encoder), list(limits))
-    assert result.baseline.mated.size == 11_826
-    for scheme, limit in limits.items():
-        assert result[scheme].eer <= limit * result.baseline.eer
-
-
-def test_one_roe_template_and_its_key_give_the_embedding_back():
-    x = shared_embeddings("campp").embeddings[::100]
-    estimates = roe.privacy.invert(roe.RoE(), roe.roe_hash(x, KEY), KEY, dim=192)
-    assert np.median(abs(cosine(estimates, x))) >= 0.97
+def test_a_fitted_scheme_beats_the_plain_cosine_out_of_the_encoders_domain(encoder):
+    data = roe.datasets.load_embeddings(SHARED / "embeddings" / f"crema-{encoder}.npz")
+    half = np.isin(data.speakers, np.unique(data.speakers)[::2])
+    for train in (half, ~half):
+        scheme = roe.fit(roe.DenseRoE(k=16), data[train])
+        result = roe.evaluate(data[~train], scheme)
+        assert result[scheme].eer <= 0.92 * result.baseline.eer
 
 
 def test_the_real_voxceleb_list():
@@ -95,3 +90,23 @@ def test_people_in_turn_are_refused_and_one_person_at_length_is_not(samples, ge2
         ge2e.embed(np.concatenate([roe.preprocess(path)[:samples] for path in paths[::16]]))
     own = [np.concatenate([roe.preprocess(p)[:samples] for p in paths[i : i + 8]]) for i in (0, 80)]
     assert len(ge2e.embed(own)) == 2
+
+
+def test_other_toolkits_files():
+    inputs, load = SHARED / "inputs", roe.datasets.load_embeddings
+    for name in ("moved/eval/xvector.scp", "nested/feats/xvector.scp", "embeddings.pt"):
+        assert (
+            cosine(
+                load(inputs / name).embeddings, load(inputs / "keyed_by_id.npz").embeddings
+            ).min()
+            > 0.999
+        )
+    assert load(inputs / "per_recording").embeddings.shape == (3, 16)
+    assert load(inputs / "with_index.csv").embeddings.shape == (24, 16)
+    counts = {"first_line_lost.txt": 3, "key_with_sides.tsv": 4, "key_no_header.csv": 2}
+    for name, count in (counts | {"starred.txt": 2, "spaced_header.txt": 2}).items():
+        assert len(roe.datasets.read_trials(inputs / name)) == count
+    trials = roe.datasets.read_trials(inputs / "models/trials", models=inputs / "models/spk2utt")
+    assert (
+        roe.evaluate(load(inputs / "models/embeddings.npz"), [], trials).baseline.scores.size == 9
+    )

@@ -66,6 +66,5 @@ def memory(_):
     data = speakers(20_000)
     for fmr in (1e-4, 1e-5):
         seconds, extra = cost(partial(roe.calibrate, data, fmr=fmr))
-        print(
-            f"{f'calibrate: 20,000 embeddings, FMR {fmr:g}':<46}{seconds:7.2f} s, {extra:4.0f} MB extra"
-        )
+        name = f"calibrate: 20,000 embeddings, FMR {fmr:g}"
+        print(f"{name:<46}{seconds:7.2f} s, {extra:4.0f} MB extra")

@@ -34,6 +34,15 @@ def test_a_plain_folder(tmp_path):
         datasets.folder(tmp_path / "zoë")
 
 
+def test_a_flat_folder_whose_names_hold_the_speaker(tmp_path):
+    tree(tmp_path, ["1001_DFA_ANG_XX.wav", "1002_IEO_SAD_HI.wav"])
+    assert datasets.folder(tmp_path, names="{speaker}_*").speakers.tolist() == ["1001", "1002"]
+    corpus = datasets.folder(tmp_path, names="{speaker}_{sentence}_{group}_*.wav")
+    assert entries(corpus)[1] == ("1002_IEO_SAD_HI.wav", "1002", "SAD")
+    with pytest.raises(DataError, match="1001_DFA_ANG_XX.wav does not fit"):
+        datasets.folder(tmp_path, names="{speaker}-*")
+
+
 def test_librispeech(tmp_path):
     tree(tmp_path, ["dev-clean/84/12/84-12-0001.flac", "dev-clean/84/12/84-12.trans.txt"])
     assert entries(datasets.librispeech(tmp_path)) == [("84-12-0001", "84", "84-12")]

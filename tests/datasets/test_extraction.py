@@ -1,5 +1,6 @@
 import os
 import shutil
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import roe
 from roe.datasets import extraction, folder
 
 from support import VOICES, Bands, encode, population
+from support.graphs import write_graph
 
 embed = partial(roe.datasets.embed, progress=False)
 AS_LOADED = {"preprocess": False}
@@ -83,6 +85,35 @@ def test_every_unusable_recording_is_reported(root, batch_samples):
     assert "2 recordings were unusable" in str(roe.evaluate(data, []))
 
 
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_any_number_of_workers_gives_the_same_embeddings(backend, tmp_path):
+    encoder = roe.OnnxEncoder.from_pretrained(write_graph(tmp_path / "model.onnx"))
+    with joblib.parallel_config(backend, n_jobs=2):
+        many = embed(folder(VOICES), encoder)
+    assert many.describe() == embed(folder(VOICES), encoder, n_jobs=1).describe()
+
+
+def test_all_cores_by_default_but_one_call_at_a_time_unless_the_encoder_says(monkeypatch):
+    monkeypatch.setattr(joblib._parallel_backends, "cpu_count", lambda: 2)
+
+    class Meeting(Bands):
+        def __init__(self, thread_safe, parties):
+            self.thread_safe, self.barrier = thread_safe, threading.Barrier(parties, timeout=60)
+            self.calls, self.inside = 0, threading.Semaphore(parties)
+
+        def embed(self, wave):
+            assert self.inside.acquire(blocking=False)
+            self.barrier.wait()
+            embedding = super().embed(wave)
+            self.inside.release()
+            return embedding
+
+    for encoder in (Meeting(True, 2), Meeting(False, 1)):
+        assert len(embed(folder(VOICES), encoder, **AS_LOADED)) == 12
+    with joblib.parallel_config("loky"), pytest.raises(roe.RoeError, match="another process"):
+        embed(folder(VOICES), encoder, n_jobs=2)
+
+
 def test_two_processes_share_a_cache():
     run = joblib.delayed(partial(embed, folder(VOICES), Bands(), cache=True, **AS_LOADED))
     first, second = joblib.Parallel(2)([run(), run()])
@@ -90,11 +121,13 @@ def test_two_processes_share_a_cache():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_dask_cluster_gives_the_same_results(monkeypatch):
+def test_a_dask_cluster_gives_the_same_results(monkeypatch, tmp_path):
     monkeypatch.setattr(extraction, "CHUNK", 5)
 
+    encoder = roe.OnnxEncoder.from_pretrained(write_graph(tmp_path / "model.onnx"))
+
     def run():
-        data = embed(folder(VOICES), Bands(), cache=False, **AS_LOADED)
+        data = embed(folder(VOICES), encoder, **AS_LOADED)
         return data.describe(), roe.evaluate(population(), [roe.RoE(k=8)], n_keys=2).to_json()
 
     options = {

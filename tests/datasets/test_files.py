@@ -2,10 +2,12 @@ import struct
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 
-from roe.datasets import load_embeddings, read_kaldi
-from roe.errors import DataError
+from roe.datasets import Embeddings, Trials, load_embeddings, read_kaldi
+from roe.errors import DataError, RoeError
 
 from support import normal, population
 
@@ -137,3 +139,66 @@ def test_an_empty_kaldi_file_is_called_empty(name, tmp_path):
     (tmp_path / name).write_text("\n")
     with pytest.raises(DataError, match=f"{name} is empty"):
         read_kaldi(tmp_path / name)
+
+
+IDS = ["id1-v-00001", "id1-v-00002", "id2-v-00001"]
+
+
+@pytest.mark.parametrize("form", ["npz", "crops", "folder", "pt", "scp", "csv", "excel"])
+def test_embeddings_as_other_toolkits_save_them(form, tmp_path):
+    x, path = X / np.linalg.norm(X, axis=1, keepdims=True), tmp_path / f"x.{form}"
+    vectors = dict(zip(IDS, x, strict=True))
+    if form in ("npz", "crops"):
+        crops = {name: np.stack([v] * (5 if form == "crops" else 1)) for name, v in vectors.items()}
+        np.savez(path := tmp_path / "x.npz", **crops)
+    elif form == "pt":
+        torch.save({name: torch.tensor(v)[None, None] for name, v in vectors.items()}, path)
+    elif form == "csv":
+        pd.DataFrame(x, IDS).to_csv(path)
+    elif form == "excel":
+        options = {"sep": ";", "decimal": ",", "encoding": "utf-8-sig", "lineterminator": "\r\n"}
+        pd.DataFrame(x).assign(id=IDS).to_csv(path := tmp_path / "x.csv", **options)
+    else:
+        for name, vector in vectors.items():
+            np.save(tmp_path / name, vector)
+        (tmp_path / "x.scp").write_text("".join(f"{name} /old/{name}.npy\n" for name in IDS))
+        path = tmp_path if form == "folder" else path
+    (tmp_path / "utt2spk").write_text("".join(f"{name} {name[:3]}\n" for name in IDS))
+    data = load_embeddings(path, tmp_path / "utt2spk")
+    np.testing.assert_allclose(data.embeddings, x, atol=1e-6)
+    assert (data.ids.tolist(), data.speakers.tolist()) == (IDS, ["id1", "id1", "id2"])
+    official = Trials([1], ["id1/v/00001.wav"], ["id1/v/00002.wav"])
+    assert official.locate(data.ids, data.ids, "here")[1].tolist() == [[0, 1]]
+
+
+def test_an_index_never_becomes_a_dimension(tmp_path):
+    pd.DataFrame(X).to_csv(path := tmp_path / "x.csv")
+    assert load_embeddings(path).embeddings.shape == X.shape
+    with pytest.raises(RoeError, match="Column 'Unnamed: 0'"):
+        Embeddings(pd.read_csv(path))
+    pd.DataFrame(X).to_csv(path, header=False)
+    with pytest.raises(RoeError, match="Column 0"):
+        load_embeddings(path)
+    assert load_embeddings(path, columns={0: "speakers"}).speakers.tolist() == ["0", "1", "2"]
+    assert len(Embeddings(np.round(20 * X))) == len(Embeddings(pd.DataFrame(X))) == 3
+
+
+def test_what_is_wrong_with_a_file_is_named(tmp_path):
+    write_ark(tmp_path / "x.ark", {"good": X[0], "bad": X[1] * np.nan})
+    (tmp_path / "wav.scp").write_text("a a.wav\n")
+    torch.save({"a": torch.ones(3), "loss": np.float64(1)}, tmp_path / "x.pt")
+    (tmp_path / "x.csv").write_text("a,1.5,2\nb,2.5,1\n")
+    causes = {"x.ark": "Embedding bad", "wav.scp": "lists recordings", "x.pt": "numpy.*scalar"}
+    for name, cause in (causes | {"x.csv": "line 1, column 0.*columns="}).items():
+        with pytest.raises(RoeError, match=f"{name}.*{cause}"):
+            load_embeddings(tmp_path / name)
+
+
+def test_recordings_are_picked_by_mask_numbers_or_slice():
+    data = population()
+    for which in (np.arange(240) // 4 == 1, [4, 5, 6, -233], slice(4, 8)):
+        assert data[which].ids.tolist() == ["4", "5", "6", "7"]
+        np.testing.assert_array_equal(data[which].embeddings, data.embeddings[4:8])
+    for bad in ([True], [999], np.zeros(240, bool), np.arange(240) % 2, "a"):
+        with pytest.raises(RoeError):
+            data[bad]

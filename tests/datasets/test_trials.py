@@ -9,12 +9,12 @@ import roe
 from roe.datasets import Embeddings, Trials, make_trials, read_trials
 from roe.errors import DataError
 
-from support import normal, population
+from support import KEY, normal, population
 
 
-def read(content, folder):
+def read(content, folder, **options):
     (folder / "trials.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_trials(folder / "trials.txt")
+    return read_trials(folder / "trials.txt", **options)
 
 
 def rows(trials):
@@ -36,6 +36,8 @@ def rows(trials):
         "label,enroll,probe\n1,a/é.wav,b\n0,a/é.wav,007\n",
         ',Test File,Enrolment,score,Target\n0,b,a/é.wav,"1,5",TRUE\n1,007,a/é.wav,,FALSE\n',
         'sep=;\nTitle;;\n;;\n"probe";"enroll";"label";\nb; a/é.wav;1.0;\n;;\n007;a/é.wav;0.0;\n',
+        "a/é.wav*b 1\na/é.wav*007 0\n",
+        "model-id evaluation-file-id label\na/é.wav b target\na/é.wav 007 nontarget\n",
         "left,right,label\na/é.wav,b,1\na/é.wav,007,0\n",
         "modelid\tsegmentid\ttargettype\na/é.wav\tb\ttarget\na/é.wav\t007\tnontarget\n",
     ],
@@ -160,3 +162,100 @@ def test_one_group_for_each_speaker_is_used_with_a_warning():
 def test_trials_need_speakers_who_recur(speakers):
     with pytest.raises(roe.RoeError, match="speaker"):
         make_trials(Embeddings(normal(4, 3), speakers=speakers))
+
+
+def test_spoofed_trials_are_set_aside_openly(tmp_path):
+    with pytest.warns(UserWarning, match="1 spoofed"):
+        trials = read("s a bonafide target\ns c A01 spoof\ns b bonafide nontarget\n", tmp_path)
+    assert rows(trials) == [(True, "s", "a"), (False, "s", "b")]
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        ("", ["probe", None, "label", "enroll"]),
+        ("", {"probe": 0, "label": 2, "enroll": 3}),
+        ("Clip,Sex,Truth,Claim\n", {"probe": "clip", "label": "Truth", "enroll": "Claim"}),
+    ],
+)
+def test_any_other_layout_takes_columns(header, columns, tmp_path):
+    assert rows(read(header + "b,f,1,a\n", tmp_path, columns=columns)) == [(True, "a", "b")]
+    with pytest.raises(DataError, match="columns="):
+        read(header + "b,f,1,a\n", tmp_path)
+
+
+def test_whole_blocks_read_as_single_lines_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(roe.datasets.pairs, "BLOCK_LINES", 4)
+    lines = [f"{i % 2} a{i % 5} b{i}" for i in range(30)]
+    assert rows(read("\n".join(lines), tmp_path)) == rows(read(" \n".join(lines), tmp_path))
+    lines[9:11] = "1 a", "b 0 c d"
+    with pytest.raises(DataError, match="line 10"):
+        read("\n".join(lines), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        "m 0 1 2\nn 8\nunused 9\n",
+        "\ufeffm,0,1,2\r\nn,8,,\r\n",
+        "m 0\nm 1\nn 8\nm 2\n",
+        "modelid\tsegmentid\tside\nm\t0\ta\nm\t1\ta\nm\t2\ta\nn\t8\ta\n",
+        {"m": [0, 1, 2], "n": ["8"]},
+    ],
+)
+def test_models_of_unequal_size_score_as_enroll_does(models, tmp_path):
+    if isinstance(models, str):
+        (tmp_path / "spk2utt").write_bytes(models.encode())
+        models = tmp_path / "spk2utt"
+    data, text = population(), "m 5 target\nn 5 nontarget\n"
+    trials = read(text, tmp_path, models=models)
+    assert trials.enroll.tolist() == [["0", "1", "2"], ["8", "", ""]]
+    assert len(trials.restricted_to(["1", "2", "5", "8"])) == 1
+    for i, own in enumerate(([0, 1, 2], [8])):
+        template = roe.enroll(data.embeddings[own], KEY, context="a")
+        key = template.derived_key(KEY, "a")
+        score = roe.verify(template, data.embeddings[5], KEY, threshold=0, context="a").score
+        assert roe.evaluation.score_trials(data, trials, roe.DenseRoE(), key)[i] == score
+    with pytest.raises(DataError, match="models='spk2utt'"):
+        roe.evaluate(data, [], read(text, tmp_path))
+
+
+@pytest.mark.parametrize("n_enroll", [1, 2])
+def test_trials_from_chosen_enrolments_to_chosen_probes(n_enroll):
+    data, every = population(speakers=5), np.arange(40)
+    trials = make_trials(data, enroll=every % 8 < 2, probe=every % 2 == 1, n_enroll=n_enroll)
+    enrolled = trials.enroll.astype(int).reshape(len(trials), -1)[:, 0] // n_enroll * n_enroll
+    made = zip(trials.labels, enrolled, trials.probe.astype(int), strict=True)
+    pairs = itertools.product(every[every % 8 < 3 - n_enroll], every[1::2])
+    assert sorted(made) == sorted((i // 8 == j // 8, i, j) for i, j in pairs if i // 4 != j // 4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a c -2\nx y 9\na b 1.5\n",
+        "1.5 a b\n-2e0 a c\n",
+        "a.wav b.wav 1.5 target\na.wav c.wav -2 nontarget\n",
+        "a*b 1.5 1\na*c -2 0\n",
+        "\ufeffScore;Probe;Enroll\r\n1,5;b;a\r\n;;\r\n-2;c;a\r\n",
+        "modelid\tsegmentid\tside\tLLR\na\tb\ta\t1.5\na\tc\ta\t-2\n",
+    ],
+)
+def test_scores_are_matched_by_ids(text, tmp_path):
+    (tmp_path / "scores").write_bytes(text.encode())
+    trials = Trials([1, 0], ["a", "a"], ["b", "c"])
+    assert roe.datasets.read_scores(tmp_path / "scores", trials).tolist() == [1.5, -2]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a b 1\nc a 2\n", "no score for 1.*a c"),
+        ("a b 1\na c 2\na b 1\n", "repeated scores for 1.*a b"),
+        ("a b 1\na c nan\n", "line 2"),
+    ],
+)
+def test_bad_scores(text, cause, tmp_path):
+    (tmp_path / "scores").write_text(text)
+    with pytest.raises(DataError, match=f"(?s){cause}"):
+        roe.datasets.read_scores(tmp_path / "scores", Trials([1, 0], ["a", "a"], ["b", "c"]))

@@ -3,6 +3,7 @@ import torch
 
 import roe
 
+from support.graphs import write_graph
 from support.rawnet3_fixture.make_checkpoint import make_state
 
 
@@ -21,3 +22,13 @@ def checkpoint(state, tmp_path_factory):
 @pytest.fixture(scope="session")
 def rawnet3(checkpoint):
     return roe.RawNet3.from_pretrained(checkpoint)
+
+
+@pytest.fixture(scope="session")
+def graph(tmp_path_factory):
+    return write_graph(tmp_path_factory.mktemp("onnx") / "model.onnx")
+
+
+@pytest.fixture(scope="session")
+def onnx(graph):
+    return roe.OnnxEncoder.from_pretrained(graph)

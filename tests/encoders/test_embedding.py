@@ -11,7 +11,7 @@ import roe
 from support import VOICES, cosine
 
 
-@pytest.fixture(params=["ge2e", "rawnet3"])
+@pytest.fixture(params=["ge2e", "rawnet3", "onnx"])
 def encoder(request):
     return request.getfixturevalue(request.param)
 
@@ -53,8 +53,8 @@ def test_ge2e_in_shared_batches_as_on_a_gpu(ge2e, speech):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_gpu_agrees_with_the_cpu(encoder, checkpoint, speech):
-    path = checkpoint if isinstance(encoder, roe.RawNet3) else None
+def test_a_gpu_agrees_with_the_cpu(encoder, checkpoint, graph, speech):
+    path = {roe.RawNet3: checkpoint, roe.OnnxEncoder: graph}.get(type(encoder))
     gpu, waves = type(encoder).from_pretrained(path, device="cuda"), [speech, speech[:9000]]
     assert cosine(gpu.embed(waves), encoder.embed(waves)).min() > 0.999
     assert cosine(gpu.embed(waves)[1], gpu.embed(waves[1])) > 0.99999
@@ -91,8 +91,8 @@ def test_ge2e_repeats_short_speech_and_skips_long_silence(ge2e, speech):
 def test_ge2e_refuses_many_voices_and_takes_one_voice_in_changing_noise(ge2e):
     corpus = roe.datasets.folder(VOICES)
     waves = [roe.preprocess(path) for path in corpus.paths]
-    rates = np.geomspace(9000, 30_000, 8)  # each makes another voice of a recording
-    crowd = [roe.audio.resample(waves[i], r)[:12_000] for r in rates for i in (0, 4, 8)]
+    rates = enumerate((11_500, 14_000, 17_000, 21_000))  # each makes another voice of a recording
+    crowd = [roe.audio.resample(waves[i + j], r)[:16_000] for j, r in rates for i in (0, 4, 8)]
     with pytest.raises(roe.errors.AudioError, match="many voices"):
         ge2e.embed(np.concatenate(crowd))
     own = [roe.audio.add_noise(w, snr) for w, snr in zip(waves, (5, 40, 15, 40), strict=False)]

@@ -25,7 +25,7 @@ def test_kernels_run_side_by_side(where):
 
 def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
     copy = shutil.copytree(Path(roe.__file__).parent, tmp_path / "roe")
-    blocked = copy / "hashing" / "kernels" / "__pycache__"
+    blocked = copy / "_kernels" / "__pycache__"
     shutil.rmtree(blocked, ignore_errors=True)
     blocked.touch()  # a file in the folder's place stops even root
     places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))

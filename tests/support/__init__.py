@@ -38,10 +38,6 @@ def population(speakers=30, each=8, dim=64, spread=0.6, seed=0):
     return roe.datasets.Embeddings(x, None, who, np.arange(len(who)) // (each // 2))
 
 
-def shared_embeddings(encoder):
-    return roe.datasets.load_embeddings(SHARED / "embeddings" / f"librispeech-{encoder}.npz")
-
-
 def encode(wave, container="wav", codec="pcm_s16le", rate=16_000, layout="mono", **options):
     """Return the bytes of a file that holds a 16 kHz mono waveform."""
     frame = av.AudioFrame.from_ndarray(np.float32(wave)[None], format="flt", layout="mono")

@@ -69,3 +69,17 @@ def bin_mean(code, k):
     normal = NormalDist()
     low, high = (normal.pdf(normal.inv_cdf(c / k)) if 0 < c < k else 0 for c in (code, code + 1))
     return k * (low - high)
+
+
+def filter_bank(wave, scale, window):
+    """Kaldi's, from its documentation: 80 bands, each less its mean over time."""
+    frames = np.lib.stride_tricks.sliding_window_view(np.float64(wave) * scale, 400)[::160]
+    frames = frames - frames.mean(axis=1, keepdims=True)
+    frames = frames - 0.97 * np.hstack([frames[:, :1], frames[:, :-1]])
+    taper = np.hamming(400) if window == "hamming" else np.hanning(400) ** 0.85
+    power = np.abs(np.fft.rfft(frames * taper, 512)) ** 2
+    mels, ends = (1127 * np.log1p(f / 700) for f in (np.arange(257) * 31.25, np.array([20, 8000])))
+    edges = np.linspace(*ends, 82)
+    triangles = np.stack([np.interp(mels, edges[i : i + 3], [0, 1, 0]) for i in range(80)], 1)
+    bands = np.log(np.maximum(power @ triangles, np.finfo(np.float32).eps))
+    return bands - bands.mean(axis=0)

@@ -32,18 +32,19 @@ def crafted(description, dim=256, m=8, kind=0, bits=8, version=1):
 def test_the_bytes_are_as_documented():
     template = roe.enroll(X, KEY, roe.RoE(m=5, k=8), context=("a", "b"))
     data, description = template.to_bytes(), b'["RoE",5,8,2,2]'
-    assert data[:14] == b"ROE\1" + b"\1\0" + b"\0\0\0\5" + b"\0\3" + b"\0\x0f"
-    assert data[14:29] == description
-    salt, codes, tag = data[29:45], data[45:47], data[47:]
+    assert data[:16] == b"ROE\2" + b"\1\0" + b"\0\0\0\5" + b"\0\3" + b"\0\x0f" + b"\0\1"
+    assert data[16:31] == description
+    salt, wrapped, codes, tag = data[31:47], data[47:79], data[79:81], data[81:]
     assert (
         f"{int.from_bytes(codes, 'big'):016b}" == "".join(f"{c:03b}" for c in template.codes) + "0"
     )
-    keys = [
-        plain.shake(32, "derive", KEY.to_bytes(), f"template/{use}", salt, "a", "b")
-        for use in ("hash", "tag")
-    ]
-    assert template.derived_key(KEY, ("a", "b")).to_bytes() == keys[0]
-    assert tag == hmac.digest(keys[1], data[:47], "sha256")
+    pad = plain.shake(32, "derive", KEY.to_bytes(), "template/2/wrap", salt, "a", "b")
+    hash_key = bytes(a ^ b for a, b in zip(wrapped, pad, strict=True))
+    assert template.derived_key(KEY, ("a", "b")).to_bytes() == hash_key
+    labels = "template/2/tag", description, salt, "a", "b"
+    assert tag == hmac.digest(
+        plain.shake(32, "derive", KEY.to_bytes(), *labels), data[:81], "sha256"
+    )
 
 
 @given(
@@ -99,7 +100,7 @@ def test_codes_that_do_not_fit_their_bits_are_refused():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (crafted(b'["RoE"]', version=2), "version 2"),
+        (crafted(b'["RoE"]', version=3), "version 3"),
         (crafted(b'["RoE"]', m=2**32 - 1), "limit"),
         (crafted(b'["RoE"]', dim=65_535), "limit"),
         (crafted(b'["RoE",8,128,1000000,2]'), "limit"),

@@ -35,6 +35,21 @@ def test_several_embeddings_count_equally():
     assert template.scheme.match(template.codes, expected) > 0.999
 
 
+def test_an_average_has_the_mean_length_of_its_recordings():
+    class Itself(roe.Scheme):
+        def hash(self, x, key):
+            return x
+
+    x = normal(3, 1, 1, 256) * np.reshape([1, 10, 1000], (3, 1, 1, 1))  # as SpeechBrain shapes them
+    codes = roe.enroll(x, KEY, Itself(), context=CONTEXT).codes
+    assert np.linalg.norm(codes) == pytest.approx(np.linalg.norm(x, axis=-1).mean(), rel=1e-5)
+
+
+def test_an_integer_in_a_context_is_its_digits():
+    assert verify(roe.enroll(X, KEY, context=("alice", "encoder", np.int64(1))))
+    assert verify(roe.enroll(X, KEY, context=0), context="0")
+
+
 def test_a_decision_never_prints_its_score():
     decision = verify(roe.enroll(X, KEY, context=CONTEXT))
     assert f"{decision} {decision!r}" == "Decision(accepted=True) Decision(accepted=True)"
@@ -44,7 +59,7 @@ def test_no_two_templates_share_parameters_and_none_holds_its_context():
     first, second = (roe.enroll(X, KEY, context=CONTEXT) for _ in range(2))
     assert abs(roe.rank_match(first.codes, second.codes, 256)) < 0.4
     assert b"alice" not in first.to_bytes()
-    assert len(first.to_bytes()) <= 340
+    assert len(first.to_bytes()) <= 380
 
 
 @pytest.mark.parametrize(
@@ -71,7 +86,7 @@ def test_a_wrong_key_or_context_is_an_error_and_not_a_low_score(change):
         ({"threshold": float("nan")}, "threshold"),
         ({"threshold": None}, "threshold"),
         ({"context": ""}, "not empty"),
-        ({"context": ("alice", 1)}, "tuple of strings"),
+        ({"context": ("alice", 1.0)}, "tuple of strings"),
     ],
 )
 def test_bad_probes_and_arguments(change, cause):

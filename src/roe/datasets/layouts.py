@@ -7,6 +7,7 @@ import re
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
@@ -52,6 +53,7 @@ LAYOUTS = {
 }
 
 
+@lru_cache(maxsize=64)
 def parse_label(text: str) -> float:
     """Return 1 for a mated trial, 0 for a non-mated one and `SPOOFED` for a spoofed one."""
     for words in _LABELS:

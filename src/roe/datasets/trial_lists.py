@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from roe._checks import Array, PathLike, as_path, some
-from roe.datasets.layouts import SPOOFED, Columns, Layout, find_layout, parse_label, parse_score
+from roe.datasets.layouts import SPOOFED, Columns
+from roe.datasets.pairs import read_pairs
 from roe.datasets.text import DELIMITERS, is_blank, read_lines, split
-from roe.datasets.trials import Trials, as_trials, find_ids, renumber
+from roe.datasets.trials import Trials, as_trials, find_ids
 from roe.errors import DataError
 
 
@@ -46,7 +44,7 @@ def read_trials(
     Trials
     """
     path = as_path(path)
-    labels, ids, pairs = _read_pairs(path, "label", columns)
+    labels, ids, pairs = read_pairs(path, "label", columns)
     source = path.name
     if spoofed := int(np.sum(labels == SPOOFED)):
         warnings.warn(f"{path}: {spoofed:,} spoofed trial(s) are set aside.", stacklevel=2)
@@ -85,7 +83,7 @@ def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = Non
     ndarray of shape (len(trials),)
     """
     path, trials = as_path(path), as_trials(trials)
-    scores, ids, pairs = _read_pairs(path, "score", columns)
+    scores, ids, pairs = read_pairs(path, "score", columns)
     ends = [find_ids(names, ids) for names in (trials.enrolment_names(), trials.ids)]
     wanted = np.column_stack([end[rows] for end, rows in zip(ends, trials.pairs.T, strict=True)])
     wanted_keys = np.where(wanted.min(axis=1) < 0, -1, _keys(wanted, len(ids)))
@@ -107,57 +105,6 @@ def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = Non
 
 def _keys(pairs: Array, count: int) -> Array:
     return pairs[:, 0].astype(np.int64) * count + pairs[:, 1]
-
-
-def _read_pairs(path: Path, value: str, columns: Columns | None) -> tuple[Array, Array, Array]:
-    """Return each line's label or score, the distinct ids, and each line's two places in them."""
-    lines = read_lines(path)
-    layout, start = find_layout(path, lines, value, columns)
-    ids: dict[str, int] = {}
-    values, ends, sides = array("d"), array("i"), []
-    parse = cache(parse_label) if value == "label" else parse_score
-    # A line with no quotes and two known ids, as nearly all are, needs only a split.
-    is_simple = {"side", "enroll*probe"}.isdisjoint(layout.roles)
-    width, delimiter = len(layout.roles) * is_simple, layout.delimiter.strip(" ") or None
-    v, e, p = (layout.roles.index(role) if is_simple else 0 for role in (value, "enroll", "probe"))
-    for number, line in enumerate(islice(lines, start, None), start + 1):
-        fields = line.split(delimiter)
-        if len(fields) == width > 0 and '"' not in line and line[0] != "#":
-            try:
-                found, left, right = parse(fields[v]), ids[fields[e]], ids[fields[p]]
-            except (KeyError, DataError):
-                pass
-            else:
-                values.append(found)
-                ends.append(left)
-                ends.append(right)
-                continue
-        if is_blank(line) or line.startswith("# ") or (start and line == lines[start - 1]):
-            continue
-        try:
-            found, *names, side = layout.parse(line)
-        except DataError as error:
-            if _is_remark(line, layout):
-                continue
-            raise DataError(f"{path}, line {number}: {error} It reads {line[:200]!r}.") from None
-        values.append(found)
-        ends.extend(ids.setdefault(name, len(ids)) for name in names)
-        sides.append(side)
-    if not values:
-        raise DataError(f"{path} holds no trials.")
-    pairs = np.array(ends, np.int32).reshape(-1, 2)
-    if set(sides) - {"", "a"}:
-        names = list(ids)
-        sided = (f"{names[i]}-{side}" for i, side in zip(pairs[:, 1].tolist(), sides, strict=True))
-        pairs[:, 1] = [ids.setdefault(name, len(ids)) for name in sided]
-    used, places = renumber(pairs.ravel(), len(ids))
-    return np.array(values), np.array(list(ids))[used], places.reshape(-1, 2)
-
-
-def _is_remark(line: str, layout: Layout) -> bool:
-    """Tell a comment from a bad trial that starts with #, as an id or a spreadsheet's #N/A may."""
-    looks_like_a_row = len(split(line, layout.delimiter)) >= 3
-    return line.lstrip().startswith("#") and (not looks_like_a_row or layout.fits(line[1:]))
 
 
 def _read_models(path: Path, wanted: set[str]) -> dict[str, list[str]]:

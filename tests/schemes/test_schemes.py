@@ -9,7 +9,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 import roe
-from roe.schemes import gallery
+from roe import _search
 
 from support import KEY, SCHEMES, Signs, each_scheme, normal, population
 
@@ -59,7 +59,7 @@ def test_the_tolerance_is_not_part_of_the_hash():
 )
 @pytest.mark.parametrize("n_probes", [3, 300])
 def test_search_finds_exactly_the_best(scheme, n_probes, monkeypatch):
-    monkeypatch.setattr(gallery, "BLOCK_SCORES", 2**14)
+    monkeypatch.setattr(_search, "BLOCK_SCORES", 2**14)
     x = 2 + normal(3000, 32)  # crowded: every cosine is high, and many are close
     codes, y = scheme.hash(x, KEY), 2 + normal(n_probes, 32, seed=1)
     scores = scheme.score_all(codes, y, KEY).T

@@ -1,9 +1,12 @@
 import csv
 import io
 import json
+import re
+from unittest.mock import ANY
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import ndtr
 
@@ -54,7 +57,7 @@ def test_plots_show_the_results_figures(result):
     det, size, scores = result.plot_det(), result.plot_size(), result.plot_scores()
     fmr, fnmr = ndtr(det.lines[0].get_xydata().T)
     assert fmr[np.argmin(abs(fmr - fnmr))] == pytest.approx(result.baseline.eer, abs=0.003)
-    assert size.lines[2].get_xydata().tolist() == [[339, 100 * result["_two"].eer]]
+    assert size.lines[2].get_xydata().tolist() == [[373, 100 * result["_two"].eer]]
     assert len(det.get_legend().texts) == sum(ax.get_visible() for ax in scores.axes) == 3
     for figure in (det.figure, size.figure, scores):
         figure.savefig(io.BytesIO())
@@ -66,3 +69,42 @@ def test_two_encoders_side_by_side(result):
     both = compare({"A": result, "B": other})
     assert both["B: Unprotected cosine"].eer == other.baseline.eer
     assert len(both.tables[0].rows) == 4
+    assert both.notes == [*result.notes[:2], *(f"A: {n}" for n in result.notes[2:]), ANY]
+
+
+def test_latex_as_a_paper_prints_it():
+    result = roe.evaluate(population(spread=1.5), [roe.BioHash(), roe.DenseRoE()], p_target=0.01)
+    row, columns = result["BioHash"], ["Scheme", "Key", "EER", "minDCF"]
+    text = result.to_latex(caption="50 % less", label="tab:eer", columns=columns)
+    assert re.findall(r"\\(\w+)rule", text) == ["top", "mid", "bottom"]
+    assert "\\caption{50 \\% less}\n\\label{tab:eer}" in text
+    assert re.search(r"Scheme +& Key +& +EER \\% & +minDCF \(p=0.01\)", text)
+    assert f"{100 * row.eer:.2f} $\\pm$ {100 * row.eer_sd:.2f}" in text
+    assert "stolen: the impostor is hashed under the victim's key" in text.rsplit("rule", 1)[1]
+    assert result["Dense RoE (k=256)"] is result["DenseRoE(m=None, k=256)"]
+    assert (
+        result.to_pandas()["EER %"][1]
+        == pd.DataFrame(result.tables[0])["EER %"][1]
+        == 100 * row.eer
+    )
+    for bad in ({"label": "}\\input{x"}, {"columns": ["absent"]}):
+        with pytest.raises(roe.RoeError):
+            result.to_latex(**bad)
+
+
+def test_figures_fit_a_column_and_read_without_colour():
+    schemes = [kind(k=k) for k in (16, 4, 8) for kind in (roe.RoE, roe.WTA, roe.DenseRoE)]
+    result = roe.evaluate(population(spread=1.5), schemes, n_keys=1, fmr=1e-4)
+    det, sweep = result.plot_det(), result.plot_sweep("k")
+    assert ndtr(det.get_xlim()[0]) < 1e-4
+    assert [list(line.get_xdata()) for line in sweep.lines[1:]] == [[4, 8, 16]] * 3
+    for ax in (det, sweep, result.plot_size()):
+        baseline, *others = ax.lines
+        assert (baseline.get_color(), baseline.get_linestyle()) == ("black", "--")
+        assert all(line.zorder < baseline.zorder for line in others)
+        assert len({(x.get_marker(), x.get_linestyle()) for x in ax.lines}) == len(ax.lines)
+        ax.figure.canvas.draw()
+        box, (width, height) = ax.figure.get_tightbbox(), ax.figure.get_size_inches()
+        assert 0 <= box.x0 < box.x1 <= width == 3.5
+        assert 0 <= box.y0 < box.y1 <= height
+    plt.close("all")

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from scipy.stats import norm
+from scipy.stats import norm, rankdata
+from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_curve
 
 import roe
@@ -107,3 +108,23 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     eer, _, _, kilobytes = map(float, python("-c", code).split())
     assert eer == pytest.approx(norm.cdf(-1), 0.01)
     assert kilobytes < 1e6
+
+
+def test_cllr_of_true_likelihood_ratios_is_its_minimum():
+    mated, non_mated = 2 + 2 * normal(50_000), -2 + 2 * normal(80_000, seed=1)
+    least = metrics.min_cllr(mated, non_mated)
+    assert least <= metrics.cllr(mated, non_mated) < least + 0.003
+    assert metrics.cllr(mated + 3, non_mated + 3) > least + 0.2
+    assert metrics.min_cllr(mated**3, non_mated**3) == pytest.approx(least)
+    assert (metrics.min_cllr([1, 1], [1]), metrics.min_cllr([2], [1])) == (1, 0)
+    assert metrics.cllr([-1000], [-1000]) == pytest.approx(500 / np.log(2))
+
+
+@given(tied, tied)
+def test_min_cllr_agrees_with_scikit_learns_isotonic_regression(mated, non_mated):
+    assume(len(mated) != len(non_mated))
+    ranks, counts = rankdata([*mated, *non_mated]), [len(mated), len(non_mated)]
+    labels, weights = np.repeat([1, 0], counts), np.repeat(0.5 / np.array(counts), counts)
+    posterior = IsotonicRegression().fit_transform(ranks, labels, sample_weight=weights)
+    expected = -weights @ np.log2(np.where(labels, posterior, 1 - posterior))
+    assert metrics.min_cllr(mated, non_mated) == pytest.approx(expected, abs=1e-9)

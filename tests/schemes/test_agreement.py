@@ -1,0 +1,180 @@
+"""Whatever a subclass or a mixin redefines, everything that scores gets the same score."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import roe
+from roe.datasets import Trials
+from roe.evaluation.verification import experiment_keys
+from roe.templates.verification import enroll_with_salt
+
+from support import KEY, Signs, each_scheme, normal, population
+
+DATA = population(speakers=6, each=4, dim=16, spread=0.3)
+
+
+class Parameters:
+    def parameters(self, key, dim):
+        return super().parameters(key.derive("mine"), dim)
+
+
+class HashWith:
+    def hash_with(self, x, parameters):
+        x -= 0.3
+        return super().hash_with(x, parameters)
+
+
+class Hash:
+    def hash(self, x, key):
+        x *= -1
+        return super().hash(x, key)
+
+
+class ProbeWith:
+    def probe_with(self, y, parameters):
+        y += 0.2
+        return super().probe_with(y, parameters)
+
+
+class Match:
+    def match(self, a, b):
+        return -np.abs(np.float64(a) - b).mean(axis=-1)
+
+
+class MatchAll:
+    def match_all(self, a, b):
+        return 3 + self.match(a[:, None], b)
+
+
+class MatchProbe:
+    def match_probe(self, codes, probes):
+        return np.mean(np.float64(codes) * probes, axis=-1)
+
+
+class Score:
+    def score(self, codes, y, key):
+        y -= 0.1
+        return 2 * super().score(codes, y, key)
+
+
+class ScoreAll:
+    def score_all(self, codes, y, key):
+        return 1 + super().score_all(codes, y, key)
+
+
+class Bits:
+    bits = 8
+
+
+MIXINS = [Parameters, HashWith, Hash, ProbeWith, Match, MatchAll, MatchProbe, Score, ScoreAll, Bits]
+BASES = {roe.DenseRoE: {"m": 64, "k": 8}, roe.RoE: {"m": 64, "k": 8}, roe.BioHash: {}, Signs: {}}
+
+
+@given(
+    st.lists(st.sampled_from(MIXINS), max_size=3, unique=True),
+    st.sampled_from(list(BASES)),
+    st.booleans(),
+)
+def test_verify_calibrate_evaluate_and_search_agree(mixins, base, fitted):
+    scheme = type("Mine", (*mixins, base), {})(**BASES[base])
+    scheme = roe.fit(scheme, population(dim=16, seed=7)) if fitted else scheme
+    x, (key,) = DATA.embeddings.copy(), experiment_keys(0, 1)
+
+    def verified(row, key):
+        template = enroll_with_salt(x[row], KEY, scheme, "a", bytes(16), key)
+        return np.array([roe.verify(template, y, KEY, threshold=0, context="a").score for y in x])
+
+    expected = verified(0, key)
+    trials = Trials(DATA.speakers == "0", ["0"] * len(x), DATA.ids)
+    evaluated = roe.evaluate(DATA, scheme, trials, n_keys=1)[scheme].scores[0]
+    gallery = enroll_with_salt(x[0], KEY, scheme, "a", bytes(16), key).codes[None]
+    searched = roe.search(scheme, gallery, x, key).scores[:, 0]
+    np.testing.assert_allclose([evaluated, searched], [expected] * 2, rtol=1e-5, atol=1e-6)
+
+    # calibrate's first block: speaker 0's recordings against everyone else's, under its first key.
+    measurement = roe.templates.measurement.Measurement(x, *[np.arange(24) // 4] * 2, scheme, 1, 0)
+    calibrated = next(measurement._impostors(0.1))[0]
+    expected = [
+        verified(row, roe.Key.from_seed(0).derive("calibrate", "0"))[4:] for row in range(4)
+    ]
+    sorted_both = [np.sort(scores, axis=None) for scores in (calibrated, expected)]
+    np.testing.assert_allclose(*sorted_both, rtol=1e-5, atol=1e-6)
+    np.testing.assert_array_equal([x, DATA.embeddings], [population(6, 4, 16, 0.3).embeddings] * 2)
+
+
+def test_a_mixins_matcher_is_the_one_that_counts_and_holds_its_fmr():
+    scheme, data = type("Mine", (Match, roe.RoE), {})(k=16), population(spread=0.3)
+    point = roe.calibrate(data, scheme=scheme, fmr=0.01)
+    codes = scheme.hash(data.embeddings, KEY)
+    scores = Match().match(codes[:, None], codes)[data.speakers[:, None] != data.speakers]
+    assert np.mean(scores >= point.threshold) == pytest.approx(0.01, abs=0.004)
+
+
+def test_a_subclass_that_shifts_its_probes_itself_is_not_shifted_twice():
+    class Centred(roe.DenseRoE):
+        def hash_with(self, x, parameters):
+            return super().hash_with(x - 3, parameters)
+
+        def score(self, codes, y, key):
+            return super().score(codes, y - 3, key)
+
+    x = 3 + normal(256)
+    assert Centred().score(Centred().hash(x, KEY), x, KEY) > 0.98
+
+
+def test_two_forms_of_a_matcher_that_disagree_are_refused():
+    both = {"match": Match.match, "match_all": MatchAll.match_all}
+    with pytest.raises(roe.RoeError, match="different scores"):
+        roe.calibrate(DATA, scheme=type("Mine", (Signs,), both)(), fmr=0.1)
+
+
+@each_scheme
+@pytest.mark.parametrize("dtype", [None, float])
+def test_codes_are_not_taken_for_probes_and_quantised_embeddings_are(scheme, dtype):
+    x = normal(5, 256)
+    codes = scheme.hash(x, KEY)
+    for call in (scheme.score, scheme.score_all, lambda *rest: roe.search(scheme, *rest)):
+        with pytest.raises(roe.RoeError, match="probes are codes"):
+            call(codes, np.asarray(codes, dtype), KEY)
+    for quantised in (np.int8(25 * x), np.uint8(128 + 25 * x)):
+        assert scheme.score(scheme.hash(quantised, KEY), quantised, KEY).min() > 0.8
+
+
+@dataclass(frozen=True)
+class Peppered(Signs):
+    pepper: object = field(repr=False, compare=False)
+
+    def parameters(self, key, dim):
+        return super().parameters(key.derive(str(self.pepper)), dim)
+
+
+@pytest.mark.parametrize("make", [str, lambda text: np.frombuffer(text.encode(), np.uint8)])
+def test_each_scheme_finds_its_own_row(make):
+    schemes = [Peppered(make("one")), Peppered(make("two"))]
+    result = roe.evaluate(DATA, schemes, scenarios=["per-user", "stolen"], n_keys=1)
+    assert result[schemes[1]] is result[Peppered(make("two"))] is result.rows[4]
+    assert (result.rows[4].scenario, result[schemes[0], "per-user"]) == ("stolen", result.rows[1])
+    assert Peppered(make("six")) not in result
+    with pytest.raises(roe.RoeError, match="several rows"):
+        roe.evaluation.compare({"A": result, "B": roe.evaluate(DATA, schemes)})[schemes[0]]
+
+
+def test_a_hidden_field_is_checked_and_never_shown(tmp_path):
+    scheme, x = Peppered("hunter2"), DATA.embeddings[0]
+    fitted = roe.fit(scheme, population(dim=16, seed=7))
+    result, point = (
+        roe.evaluate(DATA, [scheme, fitted]),
+        roe.calibrate(DATA, scheme=fitted, fmr=0.1),
+    )
+    fitted.save(tmp_path / "a")
+    point.save(tmp_path / "b")
+    stored = [roe.enroll(x, KEY, one, context="a").to_bytes() for one in (scheme, fitted)]
+    files = [path.read_text() for path in tmp_path.iterdir()]
+    assert "hunter2" not in str([result, result.to_json(), result.to_csv(), point, stored, files])
+    assert roe.verify(roe.Template(stored[0], scheme), x, KEY, threshold=1, context="a")
+    with pytest.raises(roe.errors.AuthenticationError):
+        roe.verify(roe.Template(stored[0], Peppered("other")), x, KEY, threshold=1, context="a")
