@@ -32,7 +32,9 @@ def test_paper_tables_put_the_papers_figures_beside_ours():
 def test_the_audit_example_writes_its_report(tmp_path):
     population(dim=16).save(tmp_path / "x.npz")
     options = "--embeddings", tmp_path / "x.npz", "--schemes", "BioHash", "--out", tmp_path
-    assert re.search(r"Summary.*BioHash", python(EXAMPLES / "privacy_audit.py", *options), re.S)
+    assert re.search(
+        r"Summary of the audits.*BioHash", python(EXAMPLES / "privacy_audit.py", *options), re.S
+    )
     assert json.loads((tmp_path / "BioHash.json").read_text())["settings"]["max_leaked"] == 128
     assert (tmp_path / "BioHash.png").read_bytes().startswith(b"\x89PNG")
 

@@ -7,6 +7,7 @@ from . import metrics as metrics
 from . import plots as plots
 from . import privacy as privacy
 from . import schemes as schemes
+from . import split as split
 from . import templates as templates
 from ._search import search as search
 from .audio import load_audio as load_audio

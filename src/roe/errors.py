@@ -8,9 +8,11 @@ __all__ = [
     "DataError",
     "DependencyError",
     "EmbeddingError",
+    "HolderError",
     "InvalidKeyError",
     "ModelError",
     "NoSpeechError",
+    "TooManyAttemptsError",
     "ParameterError",
     "RoeError",
     "TemplateError",
@@ -51,6 +53,14 @@ class TemplateError(RoeError):
 
 class AuthenticationError(TemplateError):
     """A template was changed, or was made under another key or context."""
+
+
+class HolderError(RoeError):
+    """An exchange between a service and its key holder broke off, so nothing was decided."""
+
+
+class TooManyAttemptsError(HolderError):
+    """The key holder has answered as many attempts for this context as it may in an hour."""
 
 
 class DataError(RoeError):

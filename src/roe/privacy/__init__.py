@@ -1,6 +1,8 @@
 """Measurements of the ISO/IEC 24745 properties, for any scheme."""
 
+from roe.privacy.attacks.leak import Leak
 from roe.privacy.auditing import audit
+from roe.privacy.claimant import Claimant
 from roe.privacy.divergence import Unlinkability, unlinkability
 from roe.privacy.inversion import invert
 from roe.privacy.linkage import link_without_keys
@@ -11,6 +13,8 @@ from roe.privacy.study import Attack
 __all__ = [
     "Attack",
     "Audit",
+    "Claimant",
+    "Leak",
     "Revocability",
     "Unlinkability",
     "audit",

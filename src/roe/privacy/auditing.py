@@ -2,38 +2,58 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from roe._checks import Array, real, whole
+from roe._checks import jobs, real, whole
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data
-from roe.evaluation.scoring import describe_schemes
+from roe.errors import ParameterError
+from roe.evaluation.scoring import describe_schemes, name_schemes
 from roe.keys import Key
-from roe.privacy import report
-from roe.privacy.inversion import MAX_DIM
-from roe.privacy.linkage import link_with_keys, link_without_keys
-from roe.privacy.multiplicity import WITH_KEYS, measure_multiplicity
-from roe.privacy.revocability import measure_revocability
-from roe.privacy.side_information import measure_side_information
+from roe.privacy import sections as run
+from roe.privacy import tables
+from roe.privacy.attacks.keyless import regression_without_the_key
+from roe.privacy.attacks.leak import Inversion
+from roe.privacy.inversion import INVERSIONS, MAX_DIM
+from roe.privacy.report import Audit, assemble
 from roe.privacy.study import Study
-from roe.schemes import Scheme
-from roe.schemes.base import as_scheme
-from roe.schemes.identity import bits_per_code
+from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.keyed import Keyed, is_builtin
 
-INVERTED_PER_VICTIM = 5
+SECTIONS = (
+    "linkage",
+    "revocability",
+    "irreversibility",
+    "multiplicity",
+    "side_information",
+    "claimant",
+)
+# About how often a whole audit hashes an embedding and expands a key, and the seconds it may take.
+HASHES, EXPANSIONS, SECONDS = 1_500_000, 4500, 45
+LEAST_EFFORT = 1 / 64
 
 
 def audit(
     data: Embeddings,
     scheme: Scheme,
     *,
+    attacks: Iterable[Inversion] | Mapping[str, Inversion] = (),
+    sections: str | Iterable[str] = SECTIONS,
     fmr: float = 1e-3,
     n_victims: int = 24,
-    n_templates: int = 2400,
+    n_templates: int | None = None,
     max_leaked: int = 128,
+    effort: float | None = None,
     seed: int = 0,
-) -> report.Audit:
-    """Measure unlinkability, revocability, irreversibility, multiplicity and side information.
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Audit:
+    """Attack a scheme in every way that applies, and report what it gives away.
 
     Parameters
     ----------
@@ -41,96 +61,143 @@ def audit(
         Of shape (n, dim), with speakers. A third of the speakers at most are victims, and all
         that an attacker knows of voices comes from the others.
     scheme : Scheme
-        Built in, or one's own.
+        Built in, fitted on other speakers, or one's own.
+    attacks : list of functions, or mapping of str to function
+        Inversions of one's own, to run beside roe's. Each takes a `Leak`.
+    sections : list of str
+        Some of "linkage", "revocability", "irreversibility", "multiplicity", "side_information"
+        and "claimant". Linkage and multiplicity bring irreversibility, whose winner they use.
     fmr : float
         Sets the thresholds at which estimates are accepted.
     n_victims : int
         Recordings attacked.
-    n_templates : int
-        Templates, each under a fresh key, that linkage without keys looks at.
+    n_templates : int, optional
+        Templates, each under a fresh key, that linkage without keys looks at; by default 2,400,
+        or fewer at a low effort.
     max_leaked : int
         Most templates of one person in the record-multiplicity attacks.
+    effort : float, optional
+        Scales the attacks' work. By default 1, or less for a scheme of one's own that is too slow
+        to audit in about a minute. The report states it; pass it to repeat a result.
     seed : int
         Fixes the keys, the victims and the searches.
+    n_jobs : int, optional
+        For joblib. The figures do not depend on it.
+    progress : bool
+        Whether to show a progress bar.
 
     Returns
     -------
     Audit
     """
+    from joblib import Parallel, delayed
+    from tqdm.auto import tqdm
+
     data, scheme, fmr = as_data(data), as_scheme(scheme), real(fmr, "fmr", 0, 1)
     whole(data.embeddings.shape[1], "dim", 2, MAX_DIM)
-    n_templates, max_leaked = (
-        whole(n_templates, "n_templates", 50),
-        whole(max_leaked, "max_leaked", 1),
-    )
-    study = Study(data, scheme, whole(n_victims, "n_victims", 2), fmr, seed)
-    without_keys, with_keys = _linkage_without_keys(study, n_templates), _linkage_with_keys(study)
-    revocability = measure_revocability(study)
+    chosen, inversions = _sections(sections), _inversions(attacks)
+    effort = _affordable(scheme, data) if effort is None else real(effort, "effort", 0, 100)
+    usual = max(400, int(2400 * min(1, 2 * effort)))
+    n_templates = usual if n_templates is None else whole(n_templates, "n_templates", 50)
+    max_leaked = whole(max_leaked, "max_leaked", 1)
     counts = sorted({*(2**i for i in range(max_leaked.bit_length())), max_leaked})
-    multiplicity = measure_multiplicity(study, counts)
-    irreversibility = {
-        report.INVERSION: multiplicity[WITH_KEYS][1],
-        report.RANDOM_VOICE: study.judge(
-            study.x[study.rng.choice(study.others, len(study.victims))]
-        ),
-        report.POPULATION_MEAN: study.judge(study.prior.mean),
-        report.ONE_VALUE: study.judge(np.eye(1, study.x.shape[1])),
-    }
-    side_information = measure_side_information(study)
-    tables = [
-        report.linkage_table(without_keys, with_keys),
-        report.revocability_table(revocability),
-        report.attack_table("Irreversibility, given one template and its key", irreversibility),
-        report.curve_table("Record multiplicity", multiplicity),
-        report.curve_table("Side information, without the key", side_information),
-        report.brute_force_table(_template_bits(study), fmr),
-    ]
+    counts = counts if "multiplicity" in chosen else [1]
+    steps = 1 + len(chosen) + len(chosen & {"linkage", "irreversibility"})
+    found: dict[str, Any] = {}
+    with tqdm(total=steps, desc="Auditing", unit="step", disable=not progress) as bar:
+
+        def measure(tasks: Mapping[str, Callable[[], run.Fields]]) -> None:
+            calls = (delayed(_on_one_core)(task) for name, task in tasks.items() if name in chosen)
+            for fields in Parallel(jobs(n_jobs), return_as="generator")(calls):
+                found.update(fields)
+                bar.update()
+
+        study = _on_one_core(
+            partial(Study, data, scheme, whole(n_victims, "n_victims", 2), fmr, seed, effort)
+        )
+        bar.update()
+        if "irreversibility" in chosen:
+            ridge = _on_one_core(partial(regression_without_the_key, study))
+            keyless = _on_one_core(partial(run.without_keys, study, ridge, counts))
+            bar.update()
+        measure(
+            {
+                "irreversibility": lambda: run.irreversibility(study, inversions),
+                "linkage": lambda: run.linkage_without_keys(study, ridge, n_templates),
+                "side_information": lambda: run.side_information(study),
+                "claimant": lambda: run.claimant(study),
+                "revocability": lambda: run.revocability(study),
+            }
+        )
+        if "irreversibility" in chosen:
+            best, method = found["irreversibility"][tables.INVERSION], found.pop("to_repeat")
+            winner = method, inversions[method]
+            measure(
+                {
+                    "linkage": lambda: run.linkage_with_keys(study, *winner),
+                    "multiplicity": lambda: run.multiplicity(study, *winner, counts),
+                }
+            )
+            found["without_key"] = keyless[1]
+        if curves := found.get("multiplicity"):
+            with_keys = {1: best} | curves.pop(tables.WITH_KEYS)
+            found["multiplicity"] = {
+                tables.WITH_KEYS: with_keys,
+                tables.WITHOUT_KEYS: keyless,
+            } | curves
     settings = {
         "data": data.describe(),
-        "schemes": describe_schemes({repr(scheme): scheme}),
-        "fmr": fmr,
-        "n_victims": n_victims,
-        "n_templates": n_templates,
-        "max_leaked": max_leaked,
-        "seed": seed,
+        "schemes": describe_schemes(name_schemes(scheme)),
+        "attacks": [name for name in inversions if name not in INVERSIONS],
+        "sections": [name for name in SECTIONS if name in chosen],
+        **{"fmr": fmr, "n_victims": n_victims, "n_templates": n_templates},
+        **{"max_leaked": max_leaked, "effort": effort, "seed": seed},
     }
-    figures = without_keys, with_keys, revocability, irreversibility, multiplicity, side_information
-    return report.Audit(tables, _notes(study, fmr), settings, *figures)
+    return assemble(study, found, settings)
 
 
-def _fresh_templates(study: Study, rows: Array, purpose: str) -> tuple[Array, list[Key]]:
-    keys = [study.key(purpose, i) for i in range(len(rows))]
-    hashed = [study.scheme.hash(study.x[row], key) for row, key in zip(rows, keys, strict=True)]
-    return np.stack(hashed), keys
+def _sections(sections: str | Iterable[str]) -> set[str]:
+    chosen = {sections} if isinstance(sections, str) else set(sections or ())
+    if not chosen or chosen - set(SECTIONS):
+        raise ParameterError(f"sections are among {list(SECTIONS)}, not {sorted(chosen)}.")
+    return chosen | ({"irreversibility"} if chosen & {"linkage", "multiplicity"} else set())
 
 
-def _linkage_without_keys(study: Study, count: int) -> report.Links:
-    rows = np.resize(study.sample(np.arange(len(study.x)), count), count)
-    codes, _ = _fresh_templates(study, rows, "linkage")
-    labels = study.speakers[rows], study.sessions[rows]
-    return link_without_keys(study.scheme, codes, *labels, seed=study.seed)
+def _inversions(attacks: Iterable[Inversion] | Mapping[str, Inversion]) -> dict[str, Inversion]:
+    """Return one's own first, so that they win a tie."""
+    given = attacks if isinstance(attacks, Iterable) else [attacks]
+    pairs = given.items() if isinstance(given, Mapping) else (("", one) for one in given)
+    named: dict[str, Inversion] = {}
+    for name, attack in pairs:
+        if not callable(attack):
+            raise ParameterError(f"An attack is a function of a Leak, not {attack!r}.")
+        name = str(name) or getattr(attack, "__name__", type(attack).__name__)
+        named[f"{name} ({len(named) + 1})" if name in {*named, *INVERSIONS} else name] = attack
+    return named | dict(INVERSIONS)
 
 
-def _linkage_with_keys(study: Study) -> report.Links:
-    rows = study.sample(np.flatnonzero(study.is_victim), INVERTED_PER_VICTIM * len(study.victims))
-    codes, keys = _fresh_templates(study, rows, "linkage with keys")
-    estimates = [study.invert(c[None, None], [key]) for c, key in zip(codes, keys, strict=True)]
-    labels = study.speakers[rows], study.sessions[rows]
-    return link_with_keys(study.scheme, codes, keys, np.concatenate(estimates), labels, study.seed)
+def _affordable(scheme: Scheme, data: Embeddings) -> float:
+    """Return the effort, a power of two, at which a scheme's own code takes about `SECONDS`."""
+    if is_builtin(scheme):
+        return 1.0
+    x, costs = np.resize(data.embeddings, (128, data.embeddings.shape[1])), []
+
+    def attempt(keyed: Keyed, rows: int) -> float:
+        start = time.perf_counter()
+        keyed.score_all(keyed.hash(x[:1]), x[:rows])
+        return time.perf_counter() - start
+
+    for seed in range(4):
+        keyed = Keyed(scheme, Key.from_seed(seed), x.shape[1])
+        costs.append([_on_one_core(partial(attempt, keyed, rows)) for rows in (1, len(x))])
+    first, batch = np.min(costs, axis=0)
+    share = SECONDS / (EXPANSIONS * first + HASHES * batch / len(x))
+    return float(np.clip(2 ** np.floor(np.log2(share)), LEAST_EFFORT, 1))
 
 
-def _template_bits(study: Study) -> int:
-    codes = study.scheme.hash(study.x[0], study.master)
-    return len(codes) * bits_per_code(study.scheme, codes)
+def _on_one_core(work: Callable[[], Any]) -> Any:
+    """Keep matrix products on one thread: their rounding, and so a search, depends on the count."""
+    from threadpoolctl import threadpool_limits
 
-
-def _notes(study: Study, fmr: float) -> list[str]:
-    tries = "Its sign is lost, so each guess is tried both ways: 2 attempts, for the baselines too."
-    return [
-        f"{study.scheme!r}, on {len(study.victims)} recordings of victims. "
-        + (tries if len(study.signs) == 2 else "Each guess is 1 attempt."),
-        f"Same, Renewed and Unprotected are acceptance rates at FMR {100 * fmr:g} %: against the "
-        "attacked template, that embedding under a new key, and another recording by plain cosine.",
-        "A floor is what shuffled labels give. All that the attacker knows is from other speakers.",
-        "These attacks are lower bounds: a failure to invert or to link is no proof of safety.",
-    ]
+    with threadpool_limits(1, "blas"):
+        return work()

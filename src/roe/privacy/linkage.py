@@ -7,18 +7,21 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, as_array
+from roe._checks import Array, as_array, as_labels
 from roe._embeddings import unit
-from roe.datasets import Embeddings, make_trials
-from roe.errors import ParameterError
-from roe.keys import Key
+from roe.datasets.sampling import draw_trials, session_index
+from roe.errors import DataError, ParameterError
+from roe.privacy.attacks.regression import Features
 from roe.privacy.divergence import Unlinkability, unlinkability
-from roe.schemes import Scheme
-from roe.schemes.base import as_scheme
+from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.keyed import code_matcher, matches_codes
+
+Pairs = list[tuple[Array, Array]]  # the rows of the mated pairs, and of the non-mated ones
 
 MAX_PAIRS = 20_000
 LEVELS = 256
-MATCHER = "Matcher across keys"
+LEARNT_FEATURES, FEWEST_SPEAKERS = 512, 6
+MATCHER, LEARNED, REGRESSION = "Matcher across keys", "Learned function", "Regression"
 
 
 def link_without_keys(
@@ -45,40 +48,58 @@ def link_without_keys(
     Returns
     -------
     dict of str to Unlinkability
-        For the matcher's score, and for two distances between histograms of codes.
+        For the matcher's score, if the scheme can match codes; for two distances between
+        histograms of codes; and, with six speakers, for a function learnt on half of them.
     """
     scheme, codes = as_scheme(scheme), as_array(codes, "Codes")
     if codes.ndim != 2:
         raise ParameterError(f"codes must have shape (n, m), not {codes.shape}.")
-    kinds = _pairs(len(codes), speakers, groups, seed)
-    scores = {MATCHER: [scheme.match(codes[i], codes[j]) for i, j in kinds]}
-    for name, feature in histogram_features(codes, levels_of(codes)).items():
-        scores[name] = [-np.linalg.norm(feature[i] - feature[j], axis=1) for i, j in kinds]
-    return {name: unlinkability(*both, seed=seed) for name, both in scores.items()}
+    who = np.unique_inverse(as_labels(speakers, "speakers", len(codes)))[1]
+    groups = np.arange(len(codes)) if groups is None else as_labels(groups, "groups", len(codes))
+    sessions = session_index(who, groups)
+    pairs, scores = draw_pairs(who, sessions, seed), {}
+    if matches_codes(scheme):
+        scores[MATCHER] = [code_matcher(scheme).listed(codes, codes, i, j) for i, j in pairs]
+    histograms = histogram_features(codes, levels_of(codes))
+    for name, feature in histograms.items():
+        scores[name] = [-np.linalg.norm(feature[i] - feature[j], axis=1) for i, j in pairs]
+    # Alternate speakers, among those who have mated pairs, make the two halves.
+    linked = np.unique(who[pairs[0][0]])
+    if len(linked) >= FEWEST_SPEAKERS:
+        x = np.hstack([Features(part)(part) for part in (codes, *histograms.values())])
+        first = np.isin(who, linked[::2])
+        halves = [_learned(x, who, sessions, half, seed) for half in (first, ~first)]
+        scores[LEARNED] = [np.concatenate(kind) for kind in zip(*halves, strict=True)]
+    return {name: measure(both, seed) for name, both in scores.items()}
 
 
-def link_with_keys(
-    scheme: Scheme,
-    codes: Array,
-    keys: Sequence[Key],
-    estimates: Array,
-    labels: tuple[Array, Array],
-    seed: int,
-) -> dict[str, Unlinkability]:
-    """Try to link templates by the embeddings recovered from them."""
-    directions = unit(estimates)
-    against = [
-        scheme.score_all(own, estimates, key)[0] for own, key in zip(codes, keys, strict=True)
-    ]
-    grids = {
-        "Cosine after inversion": np.abs(directions @ directions.T),
-        "Score of the inverse against the other": np.stack(against),
-    }
-    kinds = _pairs(len(codes), *labels, seed)
-    return {
-        name: unlinkability(*(grid[i, j] for i, j in kinds), seed=seed)
-        for name, grid in grids.items()
-    }
+def _learned(x: Array, who: Array, sessions: Array, tested: Array, seed: int) -> list[Array]:
+    """Learn to name the other speakers, and compare tested templates by whom they resemble."""
+    train, members = x[~tested], who[~tested, None] == np.unique(who[~tested])[:500]
+    means = members.T @ train / members.sum(axis=0)[:, None]
+    # A feature counts by how much more of its variance lies between speakers than chance gives.
+    between = members.sum(axis=0) @ means**2 / members.sum() - len(means) / members.sum()
+    best = np.argsort(-between)[:LEARNT_FEATURES]
+    weights = np.maximum(between[best], 0) / max(between.max(), 1e-9)
+    train = train[:, best] * weights
+    gram = train.T @ train + 0.3 * len(train) * np.eye(len(best))
+    resemblance = np.linalg.solve(gram, train.T @ (members - members.mean(axis=0)))
+    vectors = unit(x[tested][:, best] * weights @ resemblance)
+    pairs = draw_pairs(who[tested], sessions[tested], seed, MAX_PAIRS // 2)
+    return [np.sum(vectors[i] * vectors[j], axis=1) for i, j in pairs]
+
+
+def by_cosine(vectors: Array, pairs: Pairs, seed: int) -> Unlinkability:
+    """Measure the cosine of vectors as a linkage function."""
+    vectors = unit(vectors).astype(np.float32)
+    return measure([np.einsum("ij,ij->i", vectors[i], vectors[j]) for i, j in pairs], seed)
+
+
+def measure(scores: Sequence[Array], seed: int) -> Unlinkability:
+    """Measure a linkage function's mated and non-mated scores. Rounding errors link nobody."""
+    both = [np.asarray(one, np.float64) for one in scores]
+    step = 1e-6 * max(np.abs(one).max() for one in both) or 1.0
+    return unlinkability(*(np.round(one / step) * step for one in both), seed=seed)
 
 
 def levels_of(codes: Array) -> Array:
@@ -94,17 +115,16 @@ def histogram_features(codes: Array, levels: Array) -> dict[str, Array]:
     return {"Histogram distance": counts, "Cumulative histogram distance": counts.cumsum(axis=1)}
 
 
-def _pairs(
-    count: int, speakers: ArrayLike, groups: ArrayLike | None, seed: int
-) -> list[tuple[Array, Array]]:
+def draw_pairs(speakers: Array, sessions: Array, seed: int, most: int = MAX_PAIRS) -> Pairs:
     """Return mated pairs, and non-mated ones made by re-pairing the same templates.
 
     Using each template as often in both kinds keeps one odd template from looking like a link.
     """
-    rows = Embeddings(np.tile([0, 1], (count, 1)), None, speakers, groups)
-    trials = make_trials(rows, max_mated=MAX_PAIRS, max_non_mated=1, seed=seed)
-    left, right = (ids[trials.labels].astype(int) for ids in (trials.enroll, trials.probe))
     rng = np.random.default_rng(seed)
+    speakers, sessions = (np.unique_inverse(labels)[1] for labels in (speakers, sessions))
+    members, mated, _ = draw_trials(speakers, sessions, 1, most, 0, rng)
+    left, right = members[mated[:, 0], 0], mated[:, 1]
     again, others = np.tile(left, 3), rng.permutation(np.tile(right, 3))
-    differ = rows.speakers[again] != rows.speakers[others]
+    if not (differ := speakers[again] != speakers[others]).any():
+        raise DataError("Linkage needs two speakers who each have templates from two groups.")
     return [(left, right), (again[differ], others[differ])]

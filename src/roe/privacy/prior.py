@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -23,16 +23,16 @@ class Prior:
     non_negative: bool = False
     length: float = 1.0
     zeros: float = 0.0
+    known: Array = field(default_factory=lambda: np.empty((0, 0)))
 
     @classmethod
-    def fit(cls, embeddings: Array) -> Prior:
-        """Return the prior of embeddings of shape (n, dim)."""
+    def fit(cls, embeddings: Array, known: Array | None = None) -> Prior:
+        """Return the prior of embeddings of shape (n, dim); `sample` may vary the `known` ones."""
         x, lengths = unit(embeddings), np.linalg.norm(embeddings.astype(np.float64), axis=1)
         covariance = shrunk(np.cov(x.T, bias=True))
         length, zeros = float(np.median(lengths)), float(np.mean(x == 0))
-        return cls(
-            x.mean(axis=0), covariance, np.sort(x).mean(axis=0), bool(x.min() >= 0), length, zeros
-        )
+        habits = bool(x.min() >= 0), length, zeros, embeddings if known is None else known
+        return cls(x.mean(axis=0), covariance, np.sort(x).mean(axis=0), *habits)
 
     @classmethod
     def ignorant(cls, dim: int, *, non_negative: bool = False) -> Prior:
@@ -49,11 +49,21 @@ class Prior:
         """The inverse of the covariance."""
         return np.linalg.inv(self.covariance)
 
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Return plausible embeddings: draws from the Gaussian, half of them near known ones."""
+        x = rng.standard_normal((count, len(self.mean))) @ np.linalg.cholesky(self.covariance).T
+        if len(self.known):
+            near = unit(self.known[rng.integers(len(self.known), size=count // 2)]) - self.mean
+            x[1::2] = np.sqrt(0.5) * (x[1::2] + near)
+        x += self.mean
+        return self.presentable(np.maximum(x, 0) if self.non_negative else x)
+
     def presentable(self, x: Array) -> Array:
         """Return guesses at the usual length, and never so flat that a scheme would refuse them."""
-        x = unit(x)
-        x[..., 0] += 1e-3 * (np.ptp(x, axis=-1) < 1e-6)
-        return (x * self.length).astype(np.float32)
+        lengths = np.sqrt(np.einsum("...i,...i", x, x, dtype=np.float64, casting="same_kind"))
+        out: Array = (x * (self.length / np.maximum(lengths, 1e-30))[..., None]).astype(np.float32)
+        out[..., 0] += 1e-3 * self.length * (np.ptp(out, axis=-1) < 1e-6 * self.length)
+        return out
 
     def posterior(self, gram: Array, moment: Array, noise: float) -> Array:
         """Return the expected x given b = A x + noise, from AᵀA, Aᵀb and the noise's variance."""

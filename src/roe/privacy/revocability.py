@@ -10,6 +10,7 @@ from roe._checks import Array
 from roe.evaluation.scoring import shared_key_scores
 from roe.privacy.divergence import unlinkability
 from roe.privacy.study import Study
+from roe.schemes.keyed import code_matcher
 
 RENEWALS = 64
 
@@ -43,15 +44,15 @@ class Revocability:
 
 def measure_revocability(study: Study) -> Revocability:
     """Match each victim's codes under many keys with their own, and with another speaker's."""
-    scheme, x, who = study.scheme, study.x[study.victims], study.speakers[study.victims]
-    codes = np.stack([scheme.hash(x, study.key("renewal", i)) for i in range(RENEWALS)], axis=1)
-    old, new = np.triu_indices(RENEWALS, 1)
-    strangers = [study.rng.choice(np.flatnonzero(who != speaker)) for speaker in who]
+    x, who, rng = study.x[study.victims], study.speakers[study.victims], study.rng("renewal")
+    codes = np.stack([study.under("renewal", i).hash(x) for i in range(RENEWALS)], axis=1)
+    matcher, (old, new) = code_matcher(study.scheme), np.triu_indices(RENEWALS, 1)
+    strangers = [rng.choice(np.flatnonzero(who != speaker)) for speaker in who]
     pseudo, across = (
-        np.concatenate([scheme.match(a[old], b[new]) for a, b in zip(codes, others, strict=True)])
+        np.concatenate([matcher.pairs(a[old], b[new]) for a, b in zip(codes, others, strict=True)])
         for others in (codes, codes[strangers])
     )
-    scores = shared_key_scores(study.design, scheme, study.key("leaked"))
+    scores = shared_key_scores(study.design, study.scheme, study.under("leaked").key)
     mated, non_mated = scores[study.trials.labels], scores[~study.trials.labels]
     with_across, with_same, with_mated = (
         unlinkability(pseudo, other).overlap for other in (across, non_mated, mated)

@@ -166,6 +166,11 @@ def linkability(
     matplotlib Axes
     """
     fresh, ax, widths = ax is None, _axes(ax), np.diff(edges)
+    if len(widths) == 1:
+        ax.text(0.5, 0.5, "Every pair has the same score.", ha="center", fontsize=FONT)
+        ax.set_title(_text(title), fontsize=FONT)
+        ax.set_axis_off()
+        return ax
     _histograms(ax, {"Mated": p / widths, "Non-mated": q / widths}, edges)
     ax.plot([], [], color="black", linewidth=1, label="D(s)")
     right = ax.twinx()

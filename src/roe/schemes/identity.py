@@ -15,8 +15,9 @@ from roe.errors import ParameterError, TemplateError
 from roe.keys import Key
 from roe.schemes.base import Scheme, shown_settings
 from roe.schemes.builtin import WTA, BioHash, DenseRoE, GRPIoM, IoM, RoE
+from roe.schemes.masked import Masked
 
-_BUILTIN = {kind.__name__: kind for kind in (RoE, WTA, IoM, DenseRoE, GRPIoM, BioHash)}
+_BUILTIN = {kind.__name__: kind for kind in (RoE, WTA, IoM, DenseRoE, GRPIoM, BioHash, Masked)}
 _TITLES: dict[type, str] = {DenseRoE: "Dense RoE", GRPIoM: "GRP-IoM"}
 
 

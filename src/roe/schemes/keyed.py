@@ -106,6 +106,12 @@ def matches_codes(scheme: Scheme) -> bool:
     return scheme._matches_codes(scores_probes)
 
 
+def is_builtin(scheme: Scheme) -> bool:
+    """Tell whether all of a scheme's code is roe's."""
+    inner = (value for value in scheme.settings().values() if hasattr(value, "hash_with"))
+    return type(scheme).__module__.startswith("roe.") and all(map(is_builtin, inner))
+
+
 def _copy(x: Array) -> Array:
     return checked_embeddings(x).astype(np.float32)  # of one type on every path
 

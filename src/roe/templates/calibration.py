@@ -16,8 +16,6 @@ from roe.templates.measurement import Measurement
 from roe.templates.operating_point import OperatingPoint
 from roe.templates.verification import DEFAULT_SCHEME
 
-FEWEST_ERRORS = 3  # the rule of three: fewer pairs cannot support the rate even with no error
-
 
 def calibrate(
     embeddings: Embeddings | ArrayLike,
@@ -67,11 +65,6 @@ def calibrate(
     fmr, n_enroll, who = real(fmr, "fmr", 0, 1), whole(n_enroll, "n_enroll", 1), speaker_index(data)
     sessions = session_index(who, data.groups)
     measured = Measurement(data.embeddings, who, sessions, as_scheme(scheme), n_enroll, seed)
-    if (pairs := measured.non_mated_pairs()) < (needed := math.ceil(FEWEST_ERRORS / fmr)):
-        raise DataError(
-            f"Too few non-mated pairs for fmr={fmr:g}: these embeddings give {pairs:,}, and it "
-            f"takes {needed:,}. Add speakers, or ask for a higher fmr."
-        )
     threshold, interval, rate, fmr_interval, count = measured.threshold(fmr)
     fnmr, fnmr_interval = measured.fnmr(threshold)
     if fnmr == 1 or (math.isnan(fnmr) and threshold > measured.best_score()):

@@ -23,6 +23,7 @@ from roe.schemes.affine import fingerprints
 from roe.schemes.base import Scheme
 from roe.schemes.keyed import Keyed
 
+FEWEST_ERRORS = 3  # the rule of three: fewer pairs cannot support the rate even with no error
 ENOUGH_ERRORS = 2000  # pairs are sampled once this many false matches are expected
 IMPOSTOR_KEYS, OWNER_KEYS = 200, 20
 MAX_MATED = 20_000
@@ -65,14 +66,19 @@ class Measurement:
         if affine := scheme._fitted_map():
             affine.check_unseen(fingerprints(x))
 
-    def non_mated_pairs(self) -> int:
-        """Return how many distinct pairs of different speakers there are."""
+    def _check_enough(self, fmr: float) -> None:
         can_enroll = self.counts >= self.n_enroll
         unusable = np.sum(self.counts[can_enroll] ** 2) + self.counts[~can_enroll].sum() ** 2
-        return (len(self.x) ** 2 - int(unusable)) // 2
+        pairs, needed = (len(self.x) ** 2 - int(unusable)) // 2, math.ceil(FEWEST_ERRORS / fmr)
+        if pairs < needed:
+            raise DataError(
+                f"Too few non-mated pairs for fmr={fmr:g}: these embeddings give {pairs:,}, and it "
+                f"takes {needed:,}. Add speakers, or ask for a higher fmr."
+            )
 
     def threshold(self, fmr: float) -> tuple[float, Interval, float, Interval, int]:
         """Return the lowest threshold that holds a rate, the rate, and the count of scores."""
+        self._check_enough(fmr)
         scores, pairs, floor = np.empty(0), np.empty((0, 2), int), -math.inf
         count, totals = 0, np.zeros(RESAMPLES)
         keep = KEPT * math.ceil(ENOUGH_ERRORS + fmr * self._rounds() * len(self.x))
@@ -169,4 +175,4 @@ class Measurement:
 def _rate_interval(resampled: Array | list[float], count: int) -> Interval:
     """Where no error is seen, no resample has one either, so allow the rule of three's."""
     low, high = interval(np.asarray(resampled))
-    return low, high or min(1.0, 3 / count)
+    return low, high or min(1.0, FEWEST_ERRORS / count)

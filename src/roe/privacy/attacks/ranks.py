@@ -16,6 +16,9 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
+from roe.matching.pairs import as_codes
+from roe.privacy.attacks.leak import Leak
+from roe.privacy.attacks.mapped import on_any_variant
 from roe.privacy.prior import Prior, with_zeros
 from roe.schemes import WindowParameters
 
@@ -36,6 +39,16 @@ class _Windows:
     ranks: Array
     winners: bool
     softness: tuple[float, float]
+
+
+@on_any_variant
+def rank_fitting(leak: Leak) -> Array | None:
+    """Estimate each embedding, if the key expands to windows."""
+    parameters = [keyed.parameters for keyed in leak.under]
+    if not isinstance(parameters[0], WindowParameters):
+        return None
+    people = as_codes(leak.all_codes.swapaxes(0, 1), parameters[0].permutations.shape[2])
+    return np.stack([invert_ranks(own, parameters, leak.priors, leak.rng) for own in people])
 
 
 def invert_ranks(

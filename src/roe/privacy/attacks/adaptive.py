@@ -1,0 +1,121 @@
+"""A claimant who chooses each attempt from the answers to earlier ones: scores, or only decisions.
+
+They keep a Gaussian belief about the enrolled embedding x. An answer to the probe y bears on the
+cosine x·y alone, through a curve that they learn under a key of their own. So the belief about that
+one number is updated exactly, on a grid, and the rest follows it linearly (assumed density
+filtering). They submit embeddings, as if they could make speech for any of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from roe._checks import Array
+from roe._embeddings import unit
+from roe.privacy.study import Study
+from roe.schemes.keyed import Keyed
+
+GRID = np.linspace(-4.5, 4.5, 45)  # in standard deviations of the belief
+ANGLES = np.radians(np.arange(5, 90, 5))  # between the estimate and the next probe
+CURVE_PAIRS, CURVE_POINTS = 4000, 40
+
+
+def from_scores(study: Study, rows: Array, attempts: int) -> Iterator[tuple[int, Array]]:
+    """Yield the number of attempts so far, and the estimates, after every few."""
+    belief, keyed = _Belief(study, len(rows), "scores"), study.under("leaked")
+    codes = keyed.hash(study.x[rows])
+    for done in range(4, attempts + 1, 4):
+        probes = belief.probes(4, None)
+        belief.update(probes, _scores(study, keyed, codes, probes), None)
+        yield done, belief.mean.copy()
+
+
+def from_decisions(
+    study: Study, rows: Array, attempts: int, openers: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield the decisions on the next few attempts, and the estimates.
+
+    The attempts begin with `openers`, for each victim until one of them passes.
+    """
+    belief, keyed = _Belief(study, len(rows), "decisions"), study.under("leaked")
+    codes, passed = keyed.hash(study.x[rows]), np.zeros(len(rows), bool)
+    for done in range(0, attempts, 16):
+        probes = belief.probes(16, study.threshold)
+        if len(first := openers[done : done + 16]):
+            probes[~passed, : len(first)] = unit(first)
+        accepted = _scores(study, keyed, codes, probes) >= study.threshold
+        belief.update(probes, accepted, study.threshold)
+        passed |= accepted.any(axis=1)
+        yield accepted, belief.mean.copy()
+
+
+def _scores(study: Study, keyed: Keyed, codes: Array, probes: Array) -> Array:
+    y = study.prior.presentable(probes.reshape(-1, probes.shape[-1]))
+    return np.reshape(keyed.score(np.repeat(codes, probes.shape[1], axis=0), y), probes.shape[:2])
+
+
+class _Belief:
+    """A mean and a covariance for each victim."""
+
+    def __init__(self, study: Study, count: int, purpose: str) -> None:
+        self.rng, prior = study.rng(purpose), study.prior
+        self.mean = np.tile(prior.mean, (count, 1))
+        self.covariance = np.tile(prior.covariance.astype(np.float32), (count, 1, 1))
+        # The curve: the mean and the spread of the score at each cosine, by rehearsal.
+        x = unit(study.x[np.resize(study.others, CURVE_PAIRS)])
+        aside = (prior.sample(len(x), self.rng) - prior.length * prior.mean).astype(np.float64)
+        aside = unit(aside - x * np.sum(aside * x, axis=1, keepdims=True))
+        cosines, keyed = np.linspace(-0.6, 1, len(x))[:, None], study.under("attacker")
+        y = prior.presentable(cosines * x + np.sqrt(1 - cosines**2) * aside)
+        scores = keyed.score(keyed.hash(prior.presentable(x)), y).reshape(CURVE_POINTS, -1)
+        self.cosines, self.scores = cosines.reshape(CURVE_POINTS, -1).mean(1), scores.mean(axis=1)
+        self.noise = scores.std(axis=1) + 1e-9
+
+    def probes(self, count: int, threshold: float | None) -> Array:
+        """Return shape (victims, count, dim): the estimate, turned toward what is least known.
+
+        For decisions, it is turned so far that the chance of passing is nearest to one half.
+        """
+        ahead = unit(self.mean)[:, None]
+        draws = self.rng.standard_normal((len(ahead), count, ahead.shape[2]), np.float32)
+        aside = (draws @ self.covariance @ self.covariance).astype(np.float64)
+        aside = unit(aside - ahead * np.sum(aside * ahead, axis=2, keepdims=True))
+        if threshold is None:
+            return np.asarray(0.7 * ahead + np.sqrt(1 - 0.7**2) * aside)
+        needed = np.interp(threshold, np.maximum.accumulate(self.scores), self.cosines)
+        pulls = [np.float32(d) @ self.covariance for d in (ahead, aside)]
+        aa, ab, bb = (
+            np.sum(u * v, axis=2, keepdims=True)
+            for u, v in ((pulls[0], ahead), (pulls[0], aside), (pulls[1], aside))
+        )
+        cos, sin = np.cos(ANGLES), np.sin(ANGLES)
+        variances = np.maximum(aa * cos**2 + 2 * ab * cos * sin + bb * sin**2, 1e-12)
+        expected = np.linalg.norm(self.mean, axis=1)[:, None, None] * cos
+        best = np.argmin((expected - needed) ** 2 / variances, axis=2)[..., None]
+        return np.asarray(cos[best] * ahead + sin[best] * aside)
+
+    def update(self, probes: Array, answers: Array, threshold: float | None) -> None:
+        """Take in the scores or, given a threshold, the decisions, one probe after another."""
+        from scipy.special import log_ndtr, softmax
+
+        pulls = (probes.astype(np.float32) @ self.covariance).astype(np.float64)  # Σy
+        shrinks = np.empty(answers.shape)
+        for i in range(probes.shape[1]):
+            y, pull, answer = probes[:, i], pulls[:, i], answers[:, i, None]
+            spread = np.sqrt(np.maximum(np.sum(pull * y, axis=1, keepdims=True), 1e-12))
+            cosines = np.sum(self.mean * y, axis=1, keepdims=True) + spread * GRID
+            usual, noise = (np.interp(cosines, self.cosines, v) for v in (self.scores, self.noise))
+            if threshold is None:
+                evidence = -(((answer - usual) / noise) ** 2) / 2 - np.log(noise)
+            else:
+                evidence = log_ndtr(np.where(answer, 1, -1) * (usual - threshold) / noise)
+            weights = softmax(evidence - GRID**2 / 2, axis=1)
+            shift = weights @ GRID
+            shrinks[:, i] = np.clip(1 - (weights @ GRID**2 - shift**2), 0, 0.99)
+            pull /= spread  # the change in x that one standard deviation of x·y brings
+            self.mean += shift[:, None] * pull
+            overlaps = probes[:, i + 1 :] @ pull[..., None]
+            pulls[:, i + 1 :] -= overlaps * (shrinks[:, i, None] * pull)[:, None]
+        self.covariance -= (pulls * shrinks[..., None]).astype("f4").mT @ pulls.astype("f4")

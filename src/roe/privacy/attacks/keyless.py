@@ -1,0 +1,56 @@
+"""Estimating a voice from its templates alone, with no key."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from roe._checks import Array
+from roe._embeddings import unit
+from roe.privacy.attacks.regression import Ridge
+from roe.privacy.linkage import histogram_features, levels_of
+from roe.privacy.study import Study
+from roe.schemes.keyed import code_matcher, matches_codes
+
+REFERENCES = 600  # other people's recordings that the attacker compares with
+KEYS, DRAWS_EACH = 1200, 12
+
+
+def regression_without_the_key(study: Study) -> Ridge:
+    """Regress under keys of the attacker's own, which works if a scheme ignores its key."""
+    # Where the key only adds something that the codes cancel, it takes more keys than dimensions.
+    count = max(2 * study.x.shape[1] + 100, int(KEYS * min(1, study.effort)))
+    x = study.prior.sample(count * DRAWS_EACH, study.rng("keyless"))
+    codes = [study.under("own", i).hash(some) for i, some in enumerate(np.split(x, count))]
+    return Ridge.fit(np.vstack(codes), x)  # which holds out the last keys
+
+
+def without_keys(
+    study: Study, ridge: Ridge, codes: Array, counts: Sequence[int]
+) -> Iterator[dict[str, Array]]:
+    """Yield estimates by each method, for each count of templates of shape (n_keys, n, m).
+
+    Besides the regression, they average the other people whose templates link best.
+    """
+    x = study.x[study.strangers[: max(60, int(REFERENCES * study.effort))]]
+    known = np.vstack([study.under("reference", i).hash(one[None]) for i, one in enumerate(x)])
+    levels, flat = levels_of(known), codes.reshape(-1, codes.shape[-1])
+    leaked, theirs = (histogram_features(rows, levels) for rows in (flat, known))
+
+    def pooled(values: Array, n: int) -> Array:
+        return np.asarray(values.reshape(*codes.shape[:2], -1)[:n].mean(axis=0))
+
+    matches = code_matcher(study.scheme).grid(flat, known) if matches_codes(study.scheme) else None
+    regressed = ridge(flat)
+    for n in counts:
+        likeness = {} if matches is None else {"the matcher": pooled(matches, n)}
+        for name, own in leaked.items():
+            likeness[name.lower()] = -np.linalg.norm(
+                pooled(own, n)[:, None] - theirs[name], axis=-1
+            )
+        estimates = {"Population mean": study.prior.mean, "Regression": pooled(regressed, n)}
+        for name, scores in likeness.items():
+            nearest = np.argsort(-scores)[:, : max(1, len(x) // 10)]
+            estimates[f"Nearest people by {name}"] = unit(x)[nearest].mean(axis=1)
+        yield estimates

@@ -1,0 +1,91 @@
+"""Attacks on a victim's likeness to recordings whose embeddings the attacker knows.
+
+That likeness comes from the scores of attempts that are fixed beforehand, or from the codes of
+known recordings under a shared key. The attacker learns, under a key of their own, how a score
+follows the cosine, and solves for the embedding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from roe._checks import Array
+from roe._embeddings import unit
+from roe.privacy.attacks.positions import has_positions
+from roe.privacy.attacks.ranks import invert_ranks
+from roe.privacy.study import Study
+from roe.schemes import WindowParameters
+from roe.schemes.keyed import code_matcher
+
+SOFT = (0.4, 0.2)  # ranks within stand-in windows are never to be trusted exactly
+
+
+def from_fixed_attempts(study: Study, counts: Sequence[int]) -> Iterator[Array]:
+    """Yield estimates of the targets from each count of scores."""
+    known, keyed, own = study.x[study.others[:256]], study.under("leaked"), study.under("attacker")
+    solve = _solver(study, known, own.score_all(own.hash(known), known))
+    scores = keyed.score_all(keyed.hash(study.x[study.targets]), known)
+    return (solve(scores[:, :n]) for n in counts)
+
+
+def from_known_pairs(study: Study, counts: Sequence[int]) -> Iterator[dict[str, Array]]:
+    """Yield estimates of the targets by each method, from each count of known pairs."""
+    known, keyed, own = study.x[study.others[:256]], study.under("leaked"), study.under("attacker")
+    targets, codes, rehearsed = (
+        keyed.hash(study.x[study.targets]),
+        keyed.hash(known),
+        own.hash(known),
+    )
+    matcher, rng = code_matcher(study.scheme), study.rng("known pairs")
+    solve, matches = (
+        _solver(study, known, matcher.grid(rehearsed, rehearsed)),
+        matcher.grid(targets, codes),
+    )
+    shape = own.parameters.permutations.shape if has_positions(own) else (0, 0, 0)
+    has_ranks = shape[0] == codes.shape[1] and shape[1] <= 2 and codes.dtype.kind == "u"
+    for n in counts:
+        estimates = {"Least squares": solve(matches[:, :n])}
+        if has_ranks and targets.max() < shape[2]:
+            learned = [_learn_windows(shape, known[:n], codes[:n], rng)]
+            fits = [invert_ranks(one, learned, [study.prior], rng, SOFT) for one in targets]
+            estimates["Learnt windows"] = np.stack(fits)
+        yield estimates
+
+
+def _solver(study: Study, known: Array, rehearsed: Array) -> Callable[[Array], Array]:
+    """Return the map from scores against the first n known recordings to estimates."""
+    y, pairs = unit(known), np.triu_indices(len(known), 1)
+    cosines, scores = (y @ y.T)[pairs], rehearsed[pairs]
+    slope, offset = np.polyfit(cosines, scores, 1)
+    noise = float(np.var(scores - slope * cosines)) + 1e-12
+
+    def solve(observed: Array) -> Array:
+        a = slope * y[: observed.shape[1]]
+        return np.stack(
+            [study.prior.posterior(a.T @ a, a.T @ (b - offset), noise) for b in observed]
+        )
+
+    return solve
+
+
+def _learn_windows(
+    shape: tuple[int, ...], known: Array, codes: Array, rng: np.random.Generator
+) -> WindowParameters:
+    """Find the product that each of RoE's codes follows. The rest of a window is any sample."""
+    from scipy.stats import rankdata
+
+    m, p, _ = shape
+    dim, target = known.shape[1], unit((codes - codes.mean(axis=0)).T)
+    best, members = np.full(m, -np.inf), np.zeros((m, 2), int)
+    x = unit(known).T
+    for first, factor in enumerate(x if p == 2 else [np.ones(len(known))]):
+        ranks = rankdata(factor * x, "min", axis=1)
+        correlations = target @ unit(ranks - ranks.mean(axis=1, keepdims=True)).T
+        better = correlations.max(axis=1) > best
+        best[better] = correlations.max(axis=1)[better]
+        members[better, 0], members[better, 1] = correlations.argmax(axis=1)[better], first
+    order = rng.integers(dim, size=shape)
+    order[:, :, 0] = members[:, :p]
+    return WindowParameters(dim, order, np.zeros(m, int))

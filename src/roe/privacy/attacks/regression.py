@@ -1,0 +1,138 @@
+"""Learned inversion: hash draws from the prior, and regress the embeddings on their codes.
+
+It needs to know nothing of a scheme. A ridge regression comes first, and a small network then
+learns what that leaves unexplained.
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from roe._checks import Array
+from roe._embeddings import blocks, unit
+from roe.privacy.attacks.leak import Leak
+
+DRAWS, FEWEST_DRAWS = 20_000, 4000
+MAX_KEYS = 4  # whose codes are taken together
+MAX_FEATURES = 3072
+FEW_LEVELS = 16
+HIDDEN, EPOCHS, NETWORK_INPUTS = 256, 12, 1024
+
+
+class Features:
+    """Codes as standardised numbers. Whole ones also go in by level, or bit by bit."""
+
+    def __init__(self, codes: Array) -> None:
+        self._columns = np.flatnonzero((codes != codes[0]).any(axis=0))[:MAX_FEATURES]
+        codes = codes[:, self._columns]
+        levels = np.unique(codes[:1000])
+        room = MAX_FEATURES // max(1, len(self._columns)) - 1
+        self._levels = levels[1:] if 2 < len(levels) <= min(FEW_LEVELS, room + 1) else levels[:0]
+        is_packed = codes.dtype.kind == "u" and len(levels) > FEW_LEVELS
+        bits = int(codes.max()).bit_length() if is_packed else 0
+        self._bits = bits if bits <= room else 0
+        sample = self._raw(codes[:4000])
+        self._centre, self._scale = sample.mean(axis=0), sample.std(axis=0)
+        self._scale[self._scale == 0] = np.inf
+
+    def __call__(self, codes: Array) -> Array:
+        """Return shape (n, features)."""
+        return np.asarray((self._raw(codes[:, self._columns]) - self._centre) / self._scale)
+
+    def _raw(self, codes: Array) -> Array:
+        parts = [codes == level for level in self._levels]
+        parts += [codes >> bit & 1 for bit in range(self._bits)]
+        return np.hstack([codes, *parts, np.zeros((len(codes), 1))], dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """A linear map from codes to unit-length embeddings, and the covariance of its errors."""
+
+    features: Features
+    weights: Array
+    mean: Array
+    errors: Array
+
+    def __call__(self, codes: Array) -> Array:
+        """Return the estimates."""
+        parts = (self.features(codes[some]) @ self.weights for some in blocks(len(codes), 512))
+        return np.asarray(self.mean + np.vstack(list(parts)))
+
+    @classmethod
+    def fit(cls, codes: Array, x: Array) -> Ridge:
+        """Learn from most of the rows, with the penalty that does best on the last eighth."""
+        features, x, cut = Features(codes), unit(x), len(x) * 7 // 8
+        mean, held = x.mean(axis=0), features(codes[cut:])
+        gram, moments = np.zeros((held.shape[1],) * 2), np.zeros((held.shape[1], x.shape[1]))
+        for some in blocks(cut, 512):
+            rows = features(codes[:cut][some])
+            gram += rows.T @ rows
+            moments += rows.T @ (x[:cut][some] - mean)
+        fits = []
+        for penalty in cut * np.array([1e-10, 1e-2, 0.3, 10, 1e4]):
+            weights = np.linalg.solve(gram + penalty * np.eye(len(gram)), moments)
+            errors = x[cut:] - mean - held @ weights
+            fits.append(cls(features, weights, mean, errors.T @ errors / len(errors)))
+        return min(fits, key=lambda fit: np.trace(fit.errors))
+
+
+def linear_regression(leak: Leak) -> Array:
+    """Estimate by ridge regression."""
+    return ridge_for(leak)(_joined(leak.all_codes))
+
+
+def network_regression(leak: Leak) -> Array:
+    """Estimate by ridge regression, corrected by a network with one hidden layer."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPRegressor
+
+    ridge, (codes, x) = ridge_for(leak), _examples(leak)
+    spread = np.sqrt(np.trace(ridge.errors) / leak.dim) + 1e-12
+
+    def inputs(codes: Array) -> Array:
+        parts = (
+            ridge.features(codes[some])[:, :NETWORK_INPUTS] for some in blocks(len(codes), 512)
+        )
+        guess = (ridge(codes) - ridge.mean) * np.sqrt(leak.dim)
+        return np.hstack([np.vstack(list(parts)), guess], dtype=np.float32)
+
+    def learn() -> MLPRegressor:
+        seed = int(leak.rng.integers(2**31))
+        network = MLPRegressor(
+            hidden_layer_sizes=[HIDDEN], alpha=1.0, max_iter=EPOCHS, random_state=seed
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            return network.fit(inputs(codes), np.float32((unit(x) - ridge(codes)) / spread))
+
+    network, leaked = (
+        leak.once(("network", len(leak.under[:MAX_KEYS])), learn),
+        _joined(leak.all_codes),
+    )
+    return np.asarray(ridge(leaked) + spread * network.predict(inputs(leaked)))
+
+
+def ridge_for(leak: Leak) -> Ridge:
+    """Return the regression under a leak's keys."""
+    return leak.once(("ridge", len(leak.under[:MAX_KEYS])), lambda: Ridge.fit(*_examples(leak)))
+
+
+def _examples(leak: Leak) -> tuple[Array, Array]:
+    def draw() -> tuple[Array, Array]:
+        count = max(FEWEST_DRAWS, int(DRAWS * min(1, 4 * leak.effort))) // len(leak.priors)
+        x = leak.rng.permutation(np.vstack([one.sample(count, leak.rng) for one in leak.priors]))
+        codes = [
+            np.vstack([keyed.hash(x[some]) for some in blocks(len(x), 1, 500)])
+            for keyed in leak.under[:MAX_KEYS]
+        ]
+        return _joined(codes), x
+
+    return leak.once(("examples", len(leak.under[:MAX_KEYS])), draw)
+
+
+def _joined(codes: Array | list[Array]) -> Array:
+    return np.hstack(list(codes[:MAX_KEYS]))

@@ -1,0 +1,71 @@
+"""Refining the regression's estimates by an evolution strategy, through `score` alone.
+
+Each generation tries mirrored pairs of guesses around an estimate, and steps toward those that did
+better. The guesses spread as the regression's errors do, and less so as the search goes on. With
+several templates of one embedding, they take turns, so that more of them cost no more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from roe._checks import Array
+from roe._embeddings import unit
+from roe.privacy.attacks.leak import Leak
+from roe.privacy.attacks.regression import linear_regression, network_regression, ridge_for
+from roe.privacy.prior import Prior, shrunk
+from roe.schemes.keyed import Keyed
+
+GENERATIONS, PAIRS = 60, 96
+FIRST, LAST = (1.0, 0.7), (0.25, 0.08)  # spread of the guesses and length of the step, in errors
+
+Objective = Callable[[Keyed, Array, Array], Array]
+
+
+def search_by_score(leak: Leak) -> Array:
+    """Climb the scheme's own score."""
+
+    def score(keyed: Keyed, codes: Array, guesses: Array) -> Array:
+        return np.ravel(keyed.score_all(codes[None], guesses))
+
+    return leak.once(("search", leak.all_codes.tobytes()), lambda: _search(leak, score))
+
+
+def regression_and_search(leak: Leak) -> Array:
+    """Average the two. The search fits the codes and strays from the prior; their errors differ."""
+    return np.asarray(unit(network_regression(leak)) + unit(search_by_score(leak)))
+
+
+def search_by_distance(leak: Leak) -> Array | None:
+    """Climb the plain distance between codes: a narrow matcher gives a search nothing to climb."""
+
+    def nearness(keyed: Keyed, codes: Array, guesses: Array) -> Array:
+        return np.ravel(-np.square(keyed.hash(guesses).astype(np.float32) - codes).sum(axis=1))
+
+    return _search(leak, nearness) if len(np.unique(leak.all_codes[0])) > 2 else None
+
+
+def _search(leak: Leak, objective: Objective) -> Array:
+    starts, errors = unit(linear_regression(leak)), shrunk(ridge_for(leak).errors)
+    fits = np.stack([_climb(leak, objective, starts, errors, prior) for prior in leak.priors], 1)
+    pairs = zip(leak.all_codes[0], leak.priors[0].presentable(fits), strict=True)
+    best = [np.argmax(objective(leak.under[0], codes, own)) for codes, own in pairs]
+    return np.asarray(fits[np.arange(len(fits)), best])
+
+
+def _climb(leak: Leak, objective: Objective, x: Array, errors: Array, prior: Prior) -> Array:
+    factor, floor = np.linalg.cholesky(errors), 0 if prior.non_negative else -np.inf
+    size, pairs = np.sqrt(np.trace(errors)), max(8, round(PAIRS * leak.effort**0.5))
+    schedule = np.geomspace(FIRST, LAST, max(6, round(GENERATIONS * leak.effort**0.5)))
+    x, late = x.astype(np.float32), np.zeros(x.shape)
+    for turn, (spread, step) in enumerate(schedule):
+        moves = np.float32(leak.rng.standard_normal((pairs, len(factor))) @ factor.T)
+        offsets, i = np.float32(spread) * np.vstack([moves, -moves]), turn % len(leak.under)
+        for estimate, codes in zip(x, leak.all_codes[i], strict=True):
+            guesses = prior.presentable(np.maximum(estimate + offsets, floor))
+            ahead, behind = np.split(objective(leak.under[i], codes, guesses), 2)
+            estimate[:] = unit(estimate + size * step * unit((ahead - behind) @ moves))
+        late += x * (turn >= 0.8 * len(schedule))  # their mean has less of the search's noise
+    return np.maximum(late, floor)
