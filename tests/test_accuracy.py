@@ -9,8 +9,9 @@ from support import KEY, cosine
 
 
 @pytest.mark.parametrize(("encoder", "eer"), [("campp", 0.025), ("ge2e", 0.07)])
-def test_dense_roe_costs_next_to_no_accuracy(encoder, eer):
+def test_dense_roe_and_two_parties_cost_next_to_no_accuracy(encoder, eer):
     limits = {roe.DenseRoE(k=256): 1.03, roe.DenseRoE(k=16): 1.07, roe.DenseRoE(k=4): 1.18}
+    limits[roe.split.Masked()] = 1.02
     result = roe.evaluate(roe.datasets.builtin(encoder), list(limits))
     assert result.baseline.eer < eer
     for scheme, limit in limits.items():

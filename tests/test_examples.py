@@ -20,6 +20,14 @@ def test_the_demo_accepts_owners_rejects_others_and_revokes(tmp_path):
     assert "The new template accepts.\nThe old template fails" in output
 
 
+def test_two_parties_verify_give_a_thief_nothing_and_rotate(tmp_path):
+    output = python(EXAMPLES / "two_parties.py", cwd=tmp_path)
+    assert output.count("632 bytes; owner accepted 3/3") == 6
+    ordinary, service, holder, both = map(float, re.findall(r"keys? +(-?\d\.\d+)", output))
+    assert min(ordinary, both) > 0.95 > 0.3 > max(abs(service), abs(holder))  # 8 sd from 0
+    assert "An old template fails" in output
+
+
 def test_paper_tables_put_the_papers_figures_beside_ours():
     report = json.loads(python(EXAMPLES / "paper_tables.py", "--keys", 1, "--format", "json"))
     first, second, third, dense = (table["rows"] for table in report["tables"])

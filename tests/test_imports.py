@@ -36,6 +36,11 @@ def test_work_on_embeddings_never_loads_torch():
     ("modules", "extra", "call"),
     [
         (["onnxruntime"], "onnx", lambda: roe.OnnxEncoder.from_pretrained()),
+        (
+            ["tenseal", "tenseal.sealapi"],
+            "split",
+            lambda: roe.split.ciphertexts.library.__wrapped__(),
+        ),
         (["matplotlib", "matplotlib.pyplot"], "plot", lambda: roe.plots.det({"a": ([1], [0])})),
     ],
 )

@@ -1,6 +1,7 @@
 """What 0.2.0 added to released/. As the rest of that folder, it is never remade."""
 
 import json
+import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +31,27 @@ def test_templates(vector):
     assert (
         enroll_with_salt(X, KEY, template.scheme, CONTEXT, bytes(range(16)), HASH_KEY) == template
     )
+
+
+def test_a_two_party_template(monkeypatch):
+    stored, score = bytes.fromhex(VECTORS["split"]["hex"]), VECTORS["split"]["score"]
+    ask = roe.split.KeyHolder(HASH_KEY).answer
+    for threshold, expected in ((score - 0.0005, True), (score + 1e-9, False)):
+        options = {"threshold": threshold, "context": CONTEXT}
+        assert roe.split.verify(stored, np.abs(X) + X, KEY, ask, **options) is expected
+    draws = iter([bytes(16), bytes(range(16, 32)), bytes(range(16))])  # a link, and the two salts
+    monkeypatch.setattr(secrets, "token_bytes", lambda _: next(draws))
+    assert roe.split.enroll(X, KEY, ask, context=CONTEXT).to_bytes() == stored
+
+
+def test_a_fitted_scheme_and_an_operating_point():
+    scheme, stored = roe.Fitted.load(RELEASED / "fitted-1.json"), bytes.fromhex(VECTORS["fitted"])
+    template = roe.Template.from_bytes(stored, scheme)
+    assert (
+        scheme.match(template.codes, scheme.hash([3, 1, 2], template.derived_key(KEY, "a"))) > 0.999
+    )
+    point = roe.OperatingPoint.load(RELEASED / "point-1.json")
+    assert (point.scheme, point.dim, round(point.threshold, 3)) == (roe.DenseRoE(), 192, 0.415)
 
 
 def test_a_hidden_field_that_format_1_stored_still_opens_and_rekey_removes_it():

@@ -3,7 +3,6 @@
 import os
 import warnings
 from functools import partial
-from importlib import import_module
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from options import load_encoder
 
 import roe
 from benchmarks.plain_rawnet3 import PlainRawNet3
-from benchmarks.timing import grow, race, speech
+from benchmarks.timing import grow, peer, race, speech
 from roe.encoders.rawnet3.weights import layout
 
 
@@ -47,15 +46,6 @@ def rawnet3(_):
             name = f"RawNet3 {precision}, {length} s (cosine {cosine:.4f})"
             race(name, partial(encoder.embed, wave), partial(plain.embed, wave))
     grow("RawNet3: ten minutes", lambda n: partial(encoder.embed, speech(n)), 600)
-
-
-def peer(name):
-    """Return a peer's module, or say that it is left out."""
-    try:
-        return import_module(name)
-    except ImportError as error:
-        print(f"Left out: {name} is not installed, or cannot be imported ({error}).")
-        return None
 
 
 def race_files(name, args, encoder, theirs):

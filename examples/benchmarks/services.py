@@ -2,9 +2,10 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import roe
-from benchmarks.timing import KEY, race, speech
+from benchmarks.timing import KEY, peer, race, speech
 
 
 def verify(_):
@@ -17,6 +18,24 @@ def verify(_):
         return roe.verify(roe.Template.from_bytes(stored), y, KEY, threshold=0.5, context=context)
 
     race("verify", work, lambda: encoder.embed(wave), repeats=20)
+
+
+def split(_):
+    """Verify between two parties, against embedding 3 s with GE2E. Both use one core."""
+    if not peer("tenseal"):
+        return
+    encoder, wave, sizes = roe.GE2E.from_pretrained(), speech(3), []
+    y, holder = encoder.embed(wave), roe.split.KeyHolder(KEY.derive("holder"), attempts=None)
+
+    def ask(message):
+        reply = holder.answer(message)
+        sizes.append(len(message) + len(reply))
+        return reply
+
+    stored = roe.split.enroll(y, KEY, ask, context="alice").to_bytes()
+    work = partial(roe.split.verify, stored, y, KEY, ask, threshold=0.5, context="alice")
+    race("split.verify, both parties", work, lambda: encoder.embed(wave), repeats=10)
+    print(f"  {len(stored)} bytes stored, {sum(sizes[-3:]) / 1e3:.0f} kB of messages an attempt")
 
 
 def importing(_):

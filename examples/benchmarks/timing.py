@@ -3,6 +3,7 @@
 import ctypes
 import time
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,15 @@ def race(name, work, baseline, rounds=7, repeats=3):
                 best[i] = min(best[i], seconds(run))
     ours, theirs = 1e3 * best[0], 1e3 * best[1]
     print(f"{name:<46}{ours:9.2f} ms {theirs:9.2f} ms {theirs / ours:8.2f}x", flush=True)
+
+
+def peer(name):
+    """Return a peer's module, or say that it is left out."""
+    try:
+        return import_module(name)
+    except ImportError as error:
+        print(f"Left out: {name} is not installed, or cannot be imported ({error}).")
+        return None
 
 
 def embeddings(n):

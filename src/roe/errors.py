@@ -12,10 +12,10 @@ __all__ = [
     "InvalidKeyError",
     "ModelError",
     "NoSpeechError",
-    "TooManyAttemptsError",
     "ParameterError",
     "RoeError",
     "TemplateError",
+    "TooManyAttemptsError",
 ]
 
 

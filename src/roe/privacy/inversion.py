@@ -49,8 +49,8 @@ def invert(
     """Estimate embeddings from codes and their key. A failure to invert proves nothing.
 
     A built-in scheme gets the method that suits it. For any other, each attack is rehearsed on
-    other embeddings, and the best is used. With an even p, x and −x have the same codes, so try both
-    signs of an estimate.
+    other embeddings, and the best is used. With an even p, x and −x have the same codes, so try
+    both signs of an estimate.
 
     Parameters
     ----------

@@ -240,7 +240,7 @@ def _looks_like(codes: Array, probe: Array, bits: int | None) -> bool:
     if len(levels) > 2 and np.ptp(counts) == 0:  # as dense RoE's, unlike a quantised embedding
         return np.array_equal(np.sort(codes), np.sort(probe))
     if bits:
-        return bool(values.min() >= 0 and values.max() < 2**bits)
+        return bool(values.min() >= 0 and levels[-1] / 2 < values.max() < 2**bits)
     return (probe.dtype == codes.dtype and codes.dtype.kind != "f") or bool(
         np.isin(probe, levels).all()
     )

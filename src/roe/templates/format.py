@@ -208,6 +208,8 @@ def _tag(
 
 
 def _read_header(data: bytes) -> tuple[int, int, int, Any, int, int]:
+    if data[:3] == b"RO2":
+        raise TemplateError("This template is for two parties. Pass it to roe.split's functions.")
     if data[:3] != MAGIC or len(data) < _HEADER.size:
         raise TemplateError("These bytes are not a roe template, or only the start of one.")
     _, version, dim, m, kind, bits, length = _HEADER.unpack_from(data)

@@ -1,0 +1,218 @@
+"""The service's side. `ask` takes bytes to the holder, and returns its reply."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe._checks import Array, whole
+from roe.errors import (
+    AuthenticationError,
+    HolderError,
+    ParameterError,
+    RoeError,
+    TemplateError,
+    TooManyAttemptsError,
+)
+from roe.keys import Key, as_key
+from roe.schemes import Fitted, Scheme
+from roe.schemes.identity import describe
+from roe.schemes.masked import MAX_DIM, MODULUS, Masked, as_score, quantised
+from roe.split import messages, product
+from roe.split.ciphertexts import DEGREE, library
+from roe.split.format import DIGEST_BYTES, Share, SplitTemplate, open_share, seal
+from roe.split.messages import LABEL_BYTES, LINK_BYTES, REQUEST, TICKET_BYTES, Kind, Message
+from roe.templates.format import SALT_BYTES, Context, context_parts
+from roe.templates.operating_point import OperatingPoint, threshold_for
+from roe.templates.verification import as_enrolment, as_probe
+
+Ask: TypeAlias = Callable[[bytes], bytes]
+
+PLAIN = Masked()
+
+
+def enroll(
+    x: ArrayLike, key: Key, ask: Ask, *, context: Context, scheme: Scheme = PLAIN
+) -> SplitTemplate:
+    """Make a template that neither party can open alone.
+
+    Parameters
+    ----------
+    x : array_like of shape (dim,) or (n, dim)
+        One person's embeddings, of at most 4,096 dimensions. Several are averaged.
+    key : Key
+        The service's own key.
+    ask : function of bytes
+        Reaches `KeyHolder.answer`, over a transport that is authenticated and encrypted.
+    context : str, int or a tuple of them
+        As in `roe.enroll`. The holder sees only a keyed digest of it.
+    scheme : Scheme
+        `Masked`, or ``roe.fit(Masked(), train)``.
+
+    Returns
+    -------
+    SplitTemplate
+    """
+    library()
+    enrolment, count = as_enrolment(x)
+    q = quantised(_mapped(scheme, enrolment))
+    label = as_key(key).derive("split/label", *context_parts(context)).to_bytes()[:LABEL_BYTES]
+    whole(len(q), "dim", 2, MAX_DIM)
+    return _repad(Share(count, _digest(scheme), label, b"", q), Kind.ENROLL, key, ask, context)
+
+
+def verify(
+    template: SplitTemplate | bytes,
+    y: ArrayLike,
+    key: Key,
+    ask: Ask,
+    *,
+    threshold: float | OperatingPoint,
+    context: Context,
+    scheme: Scheme | None = None,
+) -> bool:
+    """Decide whether a probe is the enrolled voice. Neither party sees the score.
+
+    The decision is `Masked`'s, except that it can reject a score up to 0.0005 above the threshold.
+
+    Parameters
+    ----------
+    template : SplitTemplate or bytes
+        The claimed user's template.
+    y : array_like of shape (dim,)
+        The probe's embedding.
+    key, ask, context
+        As given to `enroll`.
+    threshold : OperatingPoint or float
+        From ``roe.calibrate(data, scheme=Masked())``.
+    scheme : Scheme, optional
+        The fitted scheme given to `enroll`, if the threshold is a bare number.
+
+    Returns
+    -------
+    bool
+
+    Raises
+    ------
+    AuthenticationError
+        For a wrong key on either side, a wrong context or a changed template.
+    HolderError
+        If the holder does not answer, a message is damaged, or the attempts are used up.
+    """
+    library()
+    share = open_share(template, key, context)
+    scheme = scheme or getattr(threshold, "scheme", None) or PLAIN
+    dim = len(scheme.mean) if isinstance(scheme, Fitted) else len(share.values)
+    limit = threshold_for(threshold, scheme, dim, share.n_enroll)
+    probe = quantised(_mapped(scheme, as_probe(y, dim)))
+    if _digest(scheme) != share.digest:
+        raise TemplateError(f"The template was not enrolled with {scheme!r}, but with another map.")
+
+    # The holder adds pad·y, and so learns u = q·y + shift, which is uniform.
+    reply, shift = _begin(ask, Kind.ATTEMPT, share, Kind.ENCRYPTED_PAD), _uniform()
+    offset = (shift + int(share.values.astype(np.int64) @ probe)) % MODULUS
+    score = product.multiply(reply.body, probe, offset)
+    reply = _exchange(ask, Kind.MASKED_SCORE, reply.checksum, score, Kind.ENCRYPTED_PLACE)
+
+    # It picks, unseen, the block of 16 that holds u. A block passes if all of its scores do.
+    blocks = as_score(np.arange(MODULUS) - shift).reshape(DEGREE, -1)
+    passes = 2 + (blocks.min(axis=1) >= limit)  # the 2 keeps SEAL from a product with zero
+    # The cover is uniform over all 16 bits. Were it one bit, a carry would show the decision.
+    cover = _uniform()
+    decision = product.multiply(reply.body, passes.astype(np.uint16), cover)
+    reply = _exchange(ask, Kind.MASKED_DECISION, reply.checksum, decision, Kind.BIT)
+    if reply.body[0] > 1:
+        raise HolderError("The holder's last message is not one bit.")
+    return bool((reply.body[0] ^ cover) & 1)
+
+
+def rekey(
+    template: SplitTemplate | bytes,
+    key: Key,
+    ask: Ask,
+    *,
+    context: Context,
+    new_key: Key | None = None,
+) -> SplitTemplate:
+    """Move a template to the holder's newest key. Scores do not change, and nobody sees the voice.
+
+    Delete the old template and its backups: they stay under the old keys.
+
+    Parameters
+    ----------
+    template : SplitTemplate or bytes
+        Under the holder's newest key, or one of its previous ones.
+    key, ask, context
+        As given to `enroll`.
+    new_key : Key, optional
+        To change the service's key as well.
+
+    Returns
+    -------
+    SplitTemplate
+    """
+    share = open_share(template, key, context)
+    return _repad(share, Kind.REKEY, key if new_key is None else as_key(new_key), ask, context)
+
+
+def _repad(share: Share, kind: Kind, key: Key, ask: Ask, context: Context) -> SplitTemplate:
+    """Get a new ticket, and subtract its pad less any earlier one."""
+    body = _begin(ask, kind, share, Kind.PAD).body
+    change = np.frombuffer(body[TICKET_BYTES:], "<u2")
+    if len(change) != len(share.values):
+        raise HolderError("The holder's pad is not of the length that was asked for.")
+    moved = share._replace(ticket=body[:TICKET_BYTES], values=share.values - change)
+    return seal(moved, key, context, secrets.token_bytes(SALT_BYTES))
+
+
+def _begin(ask: Ask, kind: Kind, share: Share, expected: Kind) -> Message:
+    body = REQUEST.pack(share.label, len(share.values)) + share.ticket
+    return _exchange(ask, kind, secrets.token_bytes(LINK_BYTES), body, expected)
+
+
+def _exchange(ask: Ask, kind: Kind, link: bytes, body: bytes, expected: Kind) -> Message:
+    if not callable(ask):
+        raise ParameterError(
+            "ask must be a function that reaches the holder, such as holder.answer."
+        )
+    request = messages.write(kind, link, body)
+    try:
+        answer = ask(request)
+    except RoeError:
+        raise
+    except Exception as error:  # the transport is the caller's, and so are its errors
+        raise HolderError(f"The key holder did not answer: {error!r}") from error
+    reply = messages.read(answer)
+    if reply.link == request[-LINK_BYTES:]:
+        if reply.kind == expected:
+            return reply
+        if reply.kind == Kind.UNKNOWN_TICKET:
+            raise AuthenticationError(
+                "The holder does not have the key that this template is under. Give it that key, "
+                "as its own or among previous=."
+            )
+        if reply.kind == Kind.TOO_MANY:
+            raise TooManyAttemptsError("This context has used up its attempts for the hour.")
+    raise HolderError("The holder's reply is to another message, or out of order. Start again.")
+
+
+def _mapped(scheme: Scheme, x: Array) -> Array:
+    if (scheme.scheme if isinstance(scheme, Fitted) else scheme) != PLAIN:
+        raise ParameterError(
+            f"Two parties compute Masked(), plain or fitted, and not {scheme!r}. Calibrate with "
+            "scheme=roe.split.Masked()."
+        )
+    return affine(x) if (affine := scheme._fitted_map()) else x
+
+
+def _digest(scheme: Scheme) -> bytes:
+    return hashlib.sha256(describe(scheme)).digest()[:DIGEST_BYTES]
+
+
+def _uniform() -> int:
+    return int.from_bytes(secrets.token_bytes(2), "big")
