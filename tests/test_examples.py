@@ -73,8 +73,9 @@ def test_the_noise_example_has_a_column_for_each_condition():
 def test_the_tour_runs_and_draws_its_plots(monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
+    assert all(cell.outputs for cell in notebook.cells if cell.cell_type == "code")
     nbclient.execute(notebook, cwd=str(EXAMPLES), timeout=300)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
     printed = "".join(output.get("text", "") for output in outputs)
-    assert re.findall(r"accepted=(\w+)", printed) == ["True", "False"]
+    assert re.findall(r"accepted=(\w+)", printed) == ["True", "False"] * 2

@@ -171,6 +171,11 @@ def test_embeddings_as_other_toolkits_save_them(form, tmp_path):
     assert official.locate(data.ids, data.ids, "here")[1].tolist() == [[0, 1]]
 
 
+def test_numbered_columns_are_read_in_the_order_of_their_numbers(tmp_path):
+    (tmp_path / "x.csv").write_text("id,e1,e10,e2\na,0.5,−2.5,1.5\n", "utf-8")
+    assert load_embeddings(tmp_path / "x.csv").embeddings.tolist() == [[0.5, 1.5, -2.5]]
+
+
 def test_an_index_never_becomes_a_dimension(tmp_path):
     pd.DataFrame(X).to_csv(path := tmp_path / "x.csv")
     assert load_embeddings(path).embeddings.shape == X.shape

@@ -117,12 +117,13 @@ def test_an_unreachable_hub_says_how_to_supply_the_file(tmp_path):
 
 
 @pytest.mark.hub
-def test_the_official_weights_tell_voices_apart():
+@pytest.mark.parametrize("kind", [roe.RawNet3, roe.OnnxEncoder])
+def test_the_official_weights_tell_voices_apart(kind):
     try:
-        encoder = roe.RawNet3.from_pretrained()
+        encoder = kind.from_pretrained()
     except ModelError as error:
         if "Cannot get" not in str(error):
             raise
-        pytest.skip("the hub does not serve RawNet3's official weights here")
+        pytest.skip("the hub does not serve these official weights here")
     data = roe.datasets.embed(roe.datasets.folder(VOICES), encoder, progress=False)
     assert roe.evaluate(data, []).baseline.eer < 0.1

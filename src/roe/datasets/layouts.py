@@ -68,7 +68,9 @@ def parse_label(text: str) -> float:
 def parse_score(text: str) -> float:
     """Return a finite number, written with a decimal point or comma."""
     try:
-        if "_" not in text and math.isfinite(score := float(text.replace(",", "."))):
+        if "_" not in text and math.isfinite(
+            score := float(text.replace(",", ".").replace("−", "-"))
+        ):
             return score
     except ValueError:
         pass

@@ -57,6 +57,10 @@ def read_spreadsheet(path: Path, columns: Mapping[str | int, str | None]) -> Emb
                     f"say which, as in columns={{{name!r}: 'ids'}}."
                 ) from None
         vector[:] = values
+    # Sorted as text, numbered columns run 0, 1, 10, and would not line up with another file's.
+    numbered = [re.fullmatch(r"(\D*)(\d+)", h) for i, h in enumerate(headings) if i not in roles]
+    if numbered and all(numbered) and len({found[1] for found in numbered if found}) == 1:
+        x = x[:, np.argsort([int(found[2]) for found in numbered if found], kind="stable")]
     # pandas writes whole numbers as 3.0 wherever a column has been made floats.
     labels = {
         role: [re.sub(r"^(\d+)[.,]0$", r"\1", v) for v in own] for role, own in labels.items()
