@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -96,6 +96,14 @@ def as_selection(which: Any, count: int, name: str) -> Array:
     if len(rows) == count > 2 and rows.max() <= 1:
         raise ParameterError(f"{name} holds only 0 and 1. For a mask, add .astype(bool).")
     return rows
+
+
+def choices(value: Any, name: str, allowed: Iterable[str]) -> list[str]:
+    """Return one or more of the allowed words."""
+    chosen = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not chosen or any(word not in list(allowed) for word in chosen):
+        raise ParameterError(f"{name} are among {list(allowed)}, not {chosen}.")
+    return chosen
 
 
 def by_name(value: Any, name: str) -> Mapping[str, Any]:

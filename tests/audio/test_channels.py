@@ -20,9 +20,10 @@ def other():
         lambda a, b: [a, b],
         lambda a, b: [np.r_[a, 0 * b], np.r_[0 * a, b / 20]],
         lambda a, b: [np.r_[a, b / 12], np.r_[a / 12, b]],
+        lambda a, b: [np.r_[a, b / 16], np.r_[a / 4, b / 4]],
         lambda a, b: [a, b, normal(len(a))],
     ],
-    ids=["at once", "in turn", "with echo", "beside noise"],
+    ids=["at once", "in turn", "with echo", "one quiet, with a loud echo", "beside noise"],
 )
 def test_a_call_is_refused_until_a_side_is_picked(call, speech, other):
     sides = np.float32(call(speech, other))

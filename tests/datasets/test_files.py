@@ -176,6 +176,17 @@ def test_numbered_columns_are_read_in_the_order_of_their_numbers(tmp_path):
     assert load_embeddings(tmp_path / "x.csv").embeddings.tolist() == [[0.5, 1.5, -2.5]]
 
 
+def test_what_is_not_one_recordings_dimensions_is_refused(tmp_path):
+    pd.DataFrame(X).assign(duration=[1.5, 2.5, 3.5]).to_csv(path := tmp_path / "x.csv")
+    with pytest.raises(DataError, match="'duration' is not named"):
+        load_embeddings(path)
+    assert load_embeddings(path, columns={"duration": None}).embeddings.shape == X.shape
+    units = X / np.linalg.norm(X, axis=1, keepdims=True)
+    np.savez(path := tmp_path / "x.npz", enroll=units, test=units)
+    with pytest.raises(DataError, match="nor one vector for each id"):
+        load_embeddings(path)
+
+
 def test_an_index_never_becomes_a_dimension(tmp_path):
     pd.DataFrame(X).to_csv(path := tmp_path / "x.csv")
     assert load_embeddings(path).embeddings.shape == X.shape

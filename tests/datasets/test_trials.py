@@ -38,6 +38,8 @@ def rows(trials):
         'sep=;\nTitle;;\n;;\n"probe";"enroll";"label";\nb; a/é.wav;1.0;\n;;\n007;a/é.wav;0.0;\n',
         "a/é.wav*b 1\na/é.wav*007 0\n",
         "model-id evaluation-file-id label\na/é.wav b target\na/é.wav 007 nontarget\n",
+        "0,1,2\n1,a/é.wav,b\n0,a/é.wav,007\n",
+        "enroll,probe,channel,label\na/é.wav,b,tel,1\na/é.wav,007,mic,0\n",
         "left,right,label\na/é.wav,b,1\na/é.wav,007,0\n",
         "modelid\tsegmentid\ttargettype\na/é.wav\tb\ttarget\na/é.wav\t007\tnontarget\n",
     ],
@@ -200,7 +202,8 @@ def test_whole_blocks_read_as_single_lines_do(tmp_path, monkeypatch):
         "\ufeffm,0,1,2\r\nn,8,,\r\n",
         "m 0\nm 1\nn 8\nm 2\n",
         "modelid\tsegmentid\tside\nm\t0\ta\nm\t1\ta\nm\t2\ta\nn\t8\ta\n",
-        {"m": [0, 1, 2], "n": ["8"]},
+        "m 0,1,2\nn 8\n",
+        {"m": {0, 1, 2}, "n": ["8"]},
     ],
 )
 def test_models_of_unequal_size_score_as_enroll_does(models, tmp_path):

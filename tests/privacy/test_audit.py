@@ -9,7 +9,7 @@ import pytest
 import roe
 from roe.privacy.study import Study
 
-from support import Signs, population
+from support import Signs, cosine, population
 
 audit = partial(
     roe.privacy.audit, n_victims=8, n_templates=400, max_leaked=4, effort=0.1, progress=False
@@ -37,6 +37,17 @@ class Keyless(roe.Scheme):
 
     def score(self, codes, y, key):
         return -np.linalg.norm(np.subtract(*np.split(codes, 2, axis=-1)) - y, axis=-1)
+
+
+class Wrapped(Keyless):
+    """The same modulo 256, which no linear map of the codes undoes."""
+
+    def hash_with(self, x, key):
+        r = np.broadcast_to(np.frombuffer(key.stream("r", x.shape[-1]), np.uint8), x.shape)
+        return np.concatenate([np.int8(20 * x).view(np.uint8) + r, r], axis=-1)
+
+    def score(self, codes, y, key):
+        return cosine(np.subtract(*np.split(codes, 2, axis=-1)).view(np.int8), y)
 
 
 class Linkable(Noise):
@@ -72,10 +83,14 @@ def test_dense_roe_hides_all_without_the_key_and_nothing_with_it(dense):
             Keyless(),
             ["Linkage without keys", "Inversion without the key", "Inversion with the key"],
         ),
+        (
+            Wrapped(),
+            ["Linkage without keys", "Inversion without the key", "Inversion with the key"],
+        ),
         (Linkable(), ["Linkage without keys"]),
         (Signs(), ["Inversion with the key"]),
     ],
-    ids=["noise", "keyless", "linkable", "invertible"],
+    ids=["noise", "keyless", "wrapped", "linkable", "invertible"],
 )
 def test_the_summary_flags_each_planted_leak_and_nothing_else(scheme, flags):
     report = audit(population(60, dim=64, spread=0.4), scheme, sections="linkage", n_victims=16)

@@ -126,6 +126,21 @@ def test_a_subclass_that_shifts_its_probes_itself_is_not_shifted_twice():
     assert Centred().score(Centred().hash(x, KEY), x, KEY) > 0.98
 
 
+def test_what_a_plain_subclass_sets_tells_it_from_another():
+    class Centred(roe.DenseRoE):
+        def __init__(self, mean):
+            super().__init__()
+            self.mean = mean
+
+    a, b, x = Centred(np.zeros(16)), Centred(np.ones(16)), DATA.embeddings[0]
+    stored, point = roe.enroll(x, KEY, a, context="a").to_bytes(), roe.calibrate(DATA, None, b, 0.1)
+    assert roe.verify(roe.Template(stored, Centred(np.zeros(16))), x, KEY, threshold=0, context="a")
+    with pytest.raises(roe.errors.AuthenticationError):
+        roe.verify(roe.Template(stored, b), x, KEY, threshold=0, context="a")
+    with pytest.raises(roe.RoeError, match="calibrated for"):
+        roe.verify(roe.Template(stored, a), x, KEY, threshold=point, context="a")
+
+
 def test_two_forms_of_a_matcher_that_disagree_are_refused():
     both = {"match": Match.match, "match_all": MatchAll.match_all}
     with pytest.raises(roe.RoeError, match="different scores"):

@@ -69,6 +69,11 @@ def test_a_point_and_a_fitted_map_are_checked(ask):
         verify(split.enroll(x[:2], KEY, ask, context="a"), ask, x[0], threshold=plain)
 
 
+def test_one_key_for_both_parties_is_refused():
+    with pytest.raises(roe.RoeError, match="the service's key"):
+        split.enroll(X, KEY, split.KeyHolder(KEY).answer, context="a")
+
+
 def test_wrong_keys_contexts_and_templates(stored, ask):
     stranger = split.KeyHolder(KEY.derive("other")).answer
     for change in ({"key": HOLDER_KEY}, {"context": "b"}, {"ask": stranger}):

@@ -66,7 +66,7 @@ def decrypted(secret, ciphertext):
 
 def test_all_that_the_holder_decrypts_is_uniform_whatever_the_decision(monkeypatch):
     ask, x, real, views = (
-        split.KeyHolder(KEY, attempts=None).answer,
+        split.KeyHolder(KEY.derive("h"), attempts=None).answer,
         normal(64),
         product.decrypt,
         [],

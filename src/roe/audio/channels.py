@@ -2,7 +2,8 @@
 
 Two microphones on one person differ in delay, noise and echo, so their samples need not correlate.
 But in each band of frequencies their loudness rises and falls together, and on the two sides of a
-call it does not.
+call it does not. Sides that hear each other do rise together, but then one of them is at times far
+louder, against the other, than it is while the other speaks.
 """
 
 from __future__ import annotations
@@ -16,7 +17,9 @@ from roe._checks import Array
 FRAME_SECONDS = 0.064
 BAND_EDGES = np.arange(12, 124, 4)  # in bins of 15.6 Hz: from 190 Hz to 1.9 kHz, where voices are
 MAX_LAG = 8  # half frames, or 256 ms
-ALIKE = 0.6  # two microphones in a noisy or echoing room give 0.65 or more; calls, under 0.55
+ALIKE = 0.55  # two microphones in a noisy or echoing room give more; people talking at once, less
+
+TURN_DB, TURN_FRAMES, TURN_SHARE = 14, 16, 0.02  # how much louder, for how long, and how often
 
 
 class Channels:
@@ -44,12 +47,17 @@ class Channels:
         if not self._loudness:
             return []
         loudness = np.concatenate(self._loudness).swapaxes(0, 1)
+        power = np.sum(loudness**2, axis=2)
         loudness -= loudness.mean(axis=1, keepdims=True)
         lengths = np.linalg.norm(loudness, axis=1, keepdims=True)
         loudness /= np.maximum(lengths, 1e-30)
         chosen: list[int] = []
         for channel in np.argsort(-lengths.sum(axis=(1, 2))).tolist():
-            if all(_likeness(loudness[channel], loudness[other]) < ALIKE for other in chosen):
+            if all(
+                _likeness(loudness[channel], loudness[other]) < ALIKE
+                or _has_turns(power[channel], power[other])
+                for other in chosen
+            ):
                 chosen.append(channel)
         return sorted(chosen)
 
@@ -59,3 +67,16 @@ def _likeness(a: Array, b: Array) -> float:
     lags = range(min(MAX_LAG + 1, len(a)))
     bands = [(x[lag:] * y[: len(y) - lag]).sum(0) for x, y in ((a, b), (b, a)) for lag in lags]
     return float(np.sort(bands)[:, a.shape[1] // 4 :].mean(axis=1).max())
+
+
+def _has_turns(own: Array, other: Array) -> bool:
+    """Tell whether a channel has stretches of its own, given each frame's power in both."""
+    from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+    own, other = (uniform_filter1d(power, TURN_FRAMES) for power in (own, other))
+    loud, step = other >= np.quantile(other, 0.85), 10 ** (TURN_DB / 10)
+    heard = own[loud].sum() / max(other[loud].sum(), 1e-300)
+    # What the other's sound can explain, allowing for an echo, and a steady noise.
+    explained = step * heard * maximum_filter1d(other, TURN_FRAMES) + 3 * np.quantile(own, 0.05)
+    turns = np.sum((own > explained) & (own > own.max() / step**2))
+    return bool(turns >= max(TURN_FRAMES, TURN_SHARE * len(own)))

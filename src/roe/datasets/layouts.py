@@ -150,7 +150,11 @@ def _choices(
     """Return the layouts that a line may have, and the headings that the caller named."""
     if columns is None:
         return list(LAYOUTS[value].values()), {}
-    given = [role for role in columns if role] if isinstance(columns, Mapping | Sequence) else []
+    given = (
+        [str(role) for role in columns if role is not None]
+        if isinstance(columns, Mapping | Sequence)
+        else []
+    )
     if sorted(given) not in (sorted(["enroll", "probe", value, *side]) for side in ([], ["side"])):
         raise ParameterError(
             f"columns places enroll, probe, {value} and perhaps side: in order, as in ['enroll', "
@@ -195,7 +199,10 @@ def _header(line: str, value: str, headings: dict[str, str]) -> Layout | None:
 
 def _is_header(path: Path, lines: list[str], at: int, trial: Layout, header: Layout | None) -> bool:
     """Decide about a first line that reads as a trial, such as "utt1 utt2 target"."""
-    word = split(lines[at], trial.delimiter)[trial.roles.index(trial.value)]
+    fields = split(lines[at], trial.delimiter)
+    if fields == ["0", "1", "2"]:  # pandas' own headings, unless the ids are numbers too
+        return any(re.search("[a-zA-Z]", line) for line in lines[at + 1 : at + 2])
+    word = fields[trial.roles.index(trial.value)]
     if not re.fullmatch(_HEADINGS["label"], word.lower()):
         return False
     below = [line for line in lines[at + 1 : at + 1000] if line != lines[at] and trial.fits(line)]

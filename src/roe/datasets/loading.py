@@ -116,7 +116,9 @@ def _read_npz(path: Path) -> Embeddings:
     form = "a whole .npz file of plain arrays, whose labels need dtype=str"
     with _reading(path, form), path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
         if "embeddings" not in file:
-            entries = [(name, _without_crops(file[name])) for name in file]
+            entries = [(name, file[name]) for name in file]
+            if len(entries) > 2 and len({x.shape for _, x in entries}) == 1 and "arr_0" not in file:
+                entries = [(name, _without_crops(x)) for name, x in entries]
             if any(x.dtype.kind != "f" or x.squeeze().ndim != 1 for _, x in entries):
                 raise DataError(
                     f"{path} has no array named 'embeddings', nor one vector for each id. "

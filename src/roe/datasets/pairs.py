@@ -36,7 +36,11 @@ def read_pairs(path: Path, value: str, columns: Columns | None) -> tuple[Array, 
     if not values:
         raise DataError(f"{path} holds no trials.")
     pairs = np.concatenate(ends)
-    if set(map(str.lower, set(sides))) - {"", "a"}:
+    named = set(map(str.lower, set(sides))) - {""}
+    # Under the heading "channel" may stand "tel" and "mic", which are not sides.
+    if named - {"a"} and (
+        columns is not None or named <= {"a", "b"} or named in ({"0", "1"}, {"1", "2"})
+    ):
         probes = zip(pairs[:, 1].tolist(), sides, strict=True)
         pairs[:, 1] = ids.number([f"{ids.names[i]}-{side.lower()}" for i, side in probes])
     used, places = renumber(pairs.ravel(), len(ids.names))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from roe._checks import Array
 from roe.datasets.embeddings import Embeddings
 from roe.datasets.layouts import TITLE_LINES, parse_score
 from roe.datasets.text import DELIMITERS, is_blank, read_lines, split
@@ -57,10 +58,7 @@ def read_spreadsheet(path: Path, columns: Mapping[str | int, str | None]) -> Emb
                     f"say which, as in columns={{{name!r}: 'ids'}}."
                 ) from None
         vector[:] = values
-    # Sorted as text, numbered columns run 0, 1, 10, and would not line up with another file's.
-    numbered = [re.fullmatch(r"(\D*)(\d+)", h) for i, h in enumerate(headings) if i not in roles]
-    if numbered and all(numbered) and len({found[1] for found in numbered if found}) == 1:
-        x = x[:, np.argsort([int(found[2]) for found in numbered if found], kind="stable")]
+    x = x[:, _order(path, [name for i, name in enumerate(headings) if i not in roles])]
     # pandas writes whole numbers as 3.0 wherever a column has been made floats.
     labels = {
         role: [re.sub(r"^(\d+)[.,]0$", r"\1", v) for v in own] for role, own in labels.items()
@@ -69,6 +67,23 @@ def read_spreadsheet(path: Path, columns: Mapping[str | int, str | None]) -> Emb
         return Embeddings(x, *map(labels.get, HEADINGS), info={"file": path.name})
     except RoeError as error:
         raise DataError(f"{path}: {error}") from error
+
+
+def _order(path: Path, headings: list[str]) -> Array | slice:
+    """Put numbered columns in order, and refuse one among them that is named otherwise.
+
+    Sorted as text they run 0, 1, 10, and would not line up with another file's.
+    """
+    stems = [re.sub(r"\d+$", "#", heading) for heading in headings]
+    stem = max(set(stems), key=stems.count, default="")
+    if not stem.endswith("#") or 2 * stems.count(stem) <= len(stems):
+        return slice(None)
+    if odd := [name for name, own in zip(headings, stems, strict=True) if own != stem]:
+        raise DataError(
+            f"{path}: the column {odd[0]!r} is not named as the dimensions are. Say what it "
+            f"holds or, to leave it out, pass columns={dict.fromkeys(odd)}."
+        )
+    return np.argsort([int(heading[len(stem) - 1 :]) for heading in headings], kind="stable")
 
 
 def _is_header(row: list[str]) -> bool:

@@ -100,6 +100,8 @@ def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = Non
             lines = [f"{a} {b}" for a, b in zip(*names, strict=True)]
             raise DataError(f"{path} has {fault} for {len(rows):,} of the trials:{some(lines)}")
     found: Array = scores[first[place]]
+    if len(trials) > 2 and np.array_equal(found, trials.labels):
+        raise DataError(f"The scores in {path} are the trials' labels. Is it the trial list?")
     return found
 
 
@@ -125,5 +127,5 @@ def _read_models(path: Path, wanted: set[str]) -> dict[str, list[str]]:
         rows = [[row[0], row[1] + mark] for row, mark in zip(rows, marks, strict=True)]
     models: dict[str, list[str]] = defaultdict(list)
     for model, *recordings in rows:
-        models[model] += filter(None, recordings)
+        models[model] += filter(None, ",".join(recordings).split(","))  # as ASVspoof joins them
     return models

@@ -6,7 +6,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -105,7 +105,8 @@ class Trials:
         probes, right = renumber(self.pairs[:, 1], len(self.ids))
         names = self.enrolment_names()[used]
         given = dict(zip(as_text(list(models), "models").tolist(), models.values(), strict=True))
-        members = [np.unique(as_text(given.get(name, []), "models")) for name in names.tolist()]
+        lists = (given.get(name, []) for name in names.tolist())
+        members = [np.unique(as_text([*x] if isinstance(x, Set) else x, "models")) for x in lists]
         if empty := [name for name, own in zip(names, members, strict=True) if not len(own)]:
             raise DataError(f"models gives no recordings for {len(empty)} models:{some(empty)}")
         ids = np.union1d(np.concatenate(members), self.ids[probes])

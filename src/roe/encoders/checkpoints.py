@@ -75,6 +75,13 @@ def fingerprint(state: State) -> str:
     return digest.hexdigest()[:16]
 
 
+def as_weights(data: object) -> bytes:
+    """Return a file's bytes, as an encoder's constructor takes them."""
+    if not isinstance(data, bytes):
+        raise ModelError("This takes a file's bytes. For a path, call from_pretrained(path).")
+    return data
+
+
 def read_weights(path: Path) -> bytes:
     """Return a file's bytes."""
     with _opened(path) as file:

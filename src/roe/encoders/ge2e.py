@@ -21,7 +21,7 @@ from roe._checks import Array, PathLike, as_path
 from roe.audio.inference import one_thread
 from roe.audio.preprocessing import level, remove_offset
 from roe.audio.waves import SAMPLE_RATE
-from roe.encoders.checkpoints import read_pinned
+from roe.encoders.checkpoints import as_weights, read_pinned
 from roe.encoders.torch_encoder import TorchEncoder
 from roe.errors import AudioError, DependencyError
 
@@ -68,6 +68,7 @@ class GE2E(TorchEncoder):
 
     def __init__(self, checkpoint: bytes, *, device: str | torch.device = "cpu") -> None:
         super().__init__(device)
+        checkpoint = as_weights(checkpoint)
         lstm = torch.nn.LSTM(MELS, self.dim, 3, batch_first=True, device="meta")
         linear = torch.nn.Linear(self.dim, self.dim, device="meta")
         self._network = torch.nn.ModuleDict({"lstm": lstm, "linear": linear})

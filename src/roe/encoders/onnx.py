@@ -15,7 +15,7 @@ from roe._checks import Array, PathLike, as_path, import_extra, some
 from roe.audio.preprocessing import level, loudness
 from roe.encoders import front_ends, hub
 from roe.encoders.base import PiecewiseEncoder, equal_windows
-from roe.encoders.checkpoints import read_pinned, read_weights
+from roe.encoders.checkpoints import as_weights, read_pinned, read_weights
 from roe.errors import ModelError, ParameterError
 
 REPOSITORY, FILE = "Wespeaker/wespeaker-voxceleb-resnet34-LM", "voxceleb_resnet34_LM.onnx"
@@ -38,7 +38,7 @@ class OnnxEncoder(PiecewiseEncoder):
     _shortest = 1840  # ten frames, which leave a ResNet two for its variance
 
     def __init__(self, model: bytes, *, front_end: str | None = None, device: str = "cpu") -> None:
-        self._model, self.device = model, str(device)
+        self._model, self.device = as_weights(model), str(device)
         self._session = session = _session(model, self.device)
         inputs, outputs = session.get_inputs(), [output.name for output in session.get_outputs()]
         self._outputs = [name for name in outputs if name in ("embs", "embedding")] or outputs

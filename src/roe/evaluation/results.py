@@ -56,7 +56,7 @@ class Evaluation(Report):
         return bool(self._find(which))
 
     def _find(self, which: object) -> list[Row]:
-        wanted, scenario = which if isinstance(which, tuple) else (which, None)
+        wanted, scenario = which if isinstance(which, tuple) and len(which) == 2 else (which, None)
         rows = [row for row in self.rows if scenario in (None, row.scenario)]
         if isinstance(wanted, str):
             found = [row for row in rows if wanted in (row.name, row.label)]

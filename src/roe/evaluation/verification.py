@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import by_name, jobs, real, whole
+from roe._checks import by_name, choices, jobs, real, whole
 from roe._embeddings import as_embeddings
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.datasets.embeddings import as_data
@@ -88,9 +88,7 @@ def evaluate(
     from joblib import Parallel, delayed
 
     named, fmr = scoring.name_schemes(schemes), real(fmr, "fmr", 0, 1)
-    scenarios = [scenarios] if isinstance(scenarios, str) else list(scenarios or ())
-    if not scenarios or set(scenarios) - set(SCENARIOS):
-        raise ParameterError(f"scenarios are among {list(SCENARIOS)}, not {scenarios}.")
+    scenarios = choices(scenarios, "scenarios", SCENARIOS)
     keys = experiment_keys(seed, n_keys)
     trials = make_trials(as_data(data), seed=seed) if trials is None else trials
     design, p_target = scoring.bind(data, trials, probes), real(p_target, "p_target", 0, 1)

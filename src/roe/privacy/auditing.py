@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from roe._checks import jobs, real, whole
+from roe._checks import choices, jobs, real, whole
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data
 from roe.errors import ParameterError
@@ -157,9 +157,7 @@ def audit(
 
 
 def _sections(sections: str | Iterable[str]) -> set[str]:
-    chosen = {sections} if isinstance(sections, str) else set(sections or ())
-    if not chosen or chosen - set(SECTIONS):
-        raise ParameterError(f"sections are among {list(SECTIONS)}, not {sorted(chosen)}.")
+    chosen = set(choices(sections, "sections", SECTIONS))
     return chosen | ({"irreversibility"} if chosen & {"linkage", "multiplicity"} else set())
 
 

@@ -12,7 +12,6 @@ from roe._embeddings import unit
 from roe.privacy import linkage, tables
 from roe.privacy.attacks import adaptive, keyless, known_pairs, positions
 from roe.privacy.attacks.leak import Inversion
-from roe.privacy.attacks.regression import Ridge
 from roe.privacy.claimant import measure_claimant
 from roe.privacy.inversion import attempt
 from roe.privacy.revocability import measure_revocability
@@ -45,7 +44,7 @@ def irreversibility(study: Study, attacks: Mapping[str, Inversion]) -> Fields:
     }
 
 
-def without_keys(study: Study, ridge: Ridge, counts: list[int]) -> dict[int, Any]:
+def without_keys(study: Study, ridge: keyless.Estimator, counts: list[int]) -> dict[int, Any]:
     """Return what so many templates of one embedding give away with no key."""
     codes = study.leak([study.under("leaked", i) for i in range(counts[-1])], study.targets, "")
     candidates = keyless.without_keys(study, ridge, codes.all_codes, counts)
@@ -67,14 +66,16 @@ def multiplicity(study: Study, name: str, attack: Inversion, counts: list[int]) 
     return {"multiplicity": curves}
 
 
-def linkage_without_keys(study: Study, ridge: Ridge, count: int) -> Fields:
+def linkage_without_keys(study: Study, ridge: keyless.Estimator, count: int) -> Fields:
     """Try to link templates that are each under a fresh key."""
     rows = np.resize(study.sample(np.arange(len(study.x)), count, study.rng("linkage")), count)
     x, labels = study.x[rows], (study.speakers[rows], study.sessions[rows])
     codes = np.vstack([study.under("linkage", i).hash(one[None]) for i, one in enumerate(x)])
     pairs = linkage.draw_pairs(*labels, study.seed)
     links = linkage.link_without_keys(study.scheme, codes, *labels, seed=study.seed)
-    links[linkage.REGRESSION] = linkage.by_cosine(ridge(codes) - ridge.mean, pairs, study.seed)
+    links[linkage.REGRESSION] = linkage.by_cosine(
+        ridge(codes) - study.prior.mean, pairs, study.seed
+    )
     return {"without_keys": links, "unprotected": linkage.by_cosine(x, pairs, study.seed)}
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import reprlib
+from collections.abc import Callable
+from dataclasses import is_dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +17,10 @@ from roe.errors import ParameterError, TemplateError
 from roe.keys import Key
 from roe.schemes.base import Scheme, shown_settings
 from roe.schemes.builtin import WTA, BioHash, DenseRoE, GRPIoM, IoM, RoE
+from roe.schemes.keyed import redefined
 from roe.schemes.masked import Masked
+
+Settings = Callable[[Scheme], dict[str, Any]]
 
 _BUILTIN = {kind.__name__: kind for kind in (RoE, WTA, IoM, DenseRoE, GRPIoM, BioHash, Masked)}
 _TITLES: dict[type, str] = {DenseRoE: "Dense RoE", GRPIoM: "GRP-IoM"}
@@ -43,15 +48,15 @@ def exported(scheme: Scheme) -> dict[str, Any]:
     return {"class": type(scheme).__name__, **values}
 
 
-def describe(scheme: Scheme, *, hidden: bool = False) -> bytes:
-    """Return the class and the values of the settings as JSON: all, or those that may be stored."""
+def describe(scheme: Scheme, settings: Settings = shown_settings) -> bytes:
+    """Return the class and the values of the settings as JSON: by default, those to store."""
+    hidden = settings is not shown_settings
 
     def plain(value: object) -> object:
         if isinstance(value, Scheme):
             name = type(value).__name__
             is_roes = type(value).__module__.startswith("roe.")
-            settings = value.settings() if hidden else shown_settings(value)
-            return [name if is_roes else f"custom:{name}", *settings.values()]
+            return [name if is_roes else f"custom:{name}", *settings(value).values()]
         if isinstance(value, np.generic):
             return value.item()
         if hidden and isinstance(value, np.ndarray):
@@ -64,6 +69,24 @@ def describe(scheme: Scheme, *, hidden: bool = False) -> bytes:
         )
 
     return json.dumps(scheme, separators=(",", ":"), default=plain).encode()
+
+
+def full_description(scheme: Scheme) -> bytes:
+    """Describe all that tells a scheme from others: to authenticate, never to store."""
+    return describe(scheme, _all_settings)
+
+
+def _all_settings(scheme: Scheme) -> dict[str, Any]:
+    """Add the values that a plain subclass of a dataclass sets, which its fields leave out."""
+    if (
+        redefined(scheme, "settings")
+        or not is_dataclass(scheme)
+        or "__dataclass_fields__" in vars(type(scheme))
+    ):
+        return scheme.settings()
+    values = (int, float, str, bytes, np.ndarray, np.generic)
+    own = {n: v for n, v in vars(scheme).items() if n[0] != "_" and isinstance(v, values)}
+    return scheme.settings() | dict(sorted(own.items()))
 
 
 def describe_if_possible(scheme: Scheme) -> bytes:
@@ -105,7 +128,9 @@ def from_description(description: bytes, given: Scheme | None, remedy: str) -> S
             )
         return scheme
     # Format 1 stored hidden settings too.
-    if description != describe_if_possible(given) and description != describe(given, hidden=True):
+    if description != describe_if_possible(given) and description != describe(
+        given, lambda s: s.settings()
+    ):
         stored = description[:200].decode(errors="replace")
         raise TemplateError(f"The stored scheme is {stored}, not {given!r}.")
     return given

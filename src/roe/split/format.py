@@ -49,7 +49,10 @@ class SplitTemplate:
     def __init__(self, data: bytes) -> None:
         self._data = as_stored(data)
         if self._data[:3] != MAGIC or len(self._data) < _HEAD.size:
-            raise TemplateError("These bytes are not a template of roe.split, or only its start.")
+            raise TemplateError(
+                "This is not a template of roe.split, or only its start. "
+                "One from roe.enroll goes to roe.verify."
+            )
         _, version, self._dim, self._n_enroll, *_ = _HEAD.unpack_from(self._data)
         if version != VERSION:
             raise TemplateError(

@@ -58,8 +58,8 @@ class KeyHolder:
 
     def __init__(self, key: Key, previous: Iterable[Key] = (), attempts: int | None = 20) -> None:
         library()
-        keys = [key, *([previous] if isinstance(previous, Key) else previous)]
-        self._key, self._keys = key, {_key_id(as_key(one)): one for one in keys}
+        keys = [key, *([previous] if isinstance(previous, Key) else previous or ())]
+        self._key, self._keys = key, {key_id(as_key(one)): one for one in keys}
         self._limit = None if attempts is None else whole(attempts, "attempts", 1)
         self._lock = threading.Lock()
         self._waiting: OrderedDict[bytes, _Waiting] = OrderedDict()
@@ -174,8 +174,9 @@ def issue(key: Key, salt: bytes, label: bytes, dim: int) -> tuple[bytes, Array]:
     """Return the ticket and the pad for a salt: the core that known-answer vectors pin."""
     labels = salt, label, str(dim)
     tag = key.derive("split/holder/tag", *labels).to_bytes()[:TAG_BYTES]
-    return _key_id(key) + salt + tag, pad(key.derive("split/holder/pad", *labels), dim)
+    return key_id(key) + salt + tag, pad(key.derive("split/holder/pad", *labels), dim)
 
 
-def _key_id(key: Key) -> bytes:
+def key_id(key: Key) -> bytes:
+    """Return what a ticket starts with."""
     return key.derive("split/holder/id").to_bytes()[:ID_BYTES]

@@ -26,6 +26,7 @@ from roe.schemes.masked import MAX_DIM, MODULUS, Masked, as_score, quantised
 from roe.split import messages, product
 from roe.split.ciphertexts import DEGREE, library
 from roe.split.format import DIGEST_BYTES, Share, SplitTemplate, open_share, seal
+from roe.split.holder import key_id
 from roe.split.messages import LABEL_BYTES, LINK_BYTES, REQUEST, TICKET_BYTES, Kind, Message
 from roe.templates.format import SALT_BYTES, Context, context_parts
 from roe.templates.operating_point import OperatingPoint, threshold_for
@@ -59,6 +60,7 @@ def enroll(
     SplitTemplate
     """
     library()
+    _check(scheme)
     enrolment, count = as_enrolment(x)
     q = quantised(_mapped(scheme, enrolment))
     label = as_key(key).derive("split/label", *context_parts(context)).to_bytes()[:LABEL_BYTES]
@@ -107,11 +109,15 @@ def verify(
     library()
     share = open_share(template, key, context)
     scheme = scheme or getattr(threshold, "scheme", None) or PLAIN
+    _check(scheme)
+    if _digest(scheme) != share.digest:
+        raise TemplateError(
+            f"The template was not enrolled with {scheme!r}, but with another map. Pass that as "
+            "scheme=, or a point that was calibrated with it."
+        )
     dim = len(scheme.mean) if isinstance(scheme, Fitted) else len(share.values)
     limit = threshold_for(threshold, scheme, dim, share.n_enroll)
     probe = quantised(_mapped(scheme, as_probe(y, dim)))
-    if _digest(scheme) != share.digest:
-        raise TemplateError(f"The template was not enrolled with {scheme!r}, but with another map.")
 
     # The holder adds pad·y, and so learns u = q·y + shift, which is uniform.
     reply, shift = _begin(ask, Kind.ATTEMPT, share, Kind.ENCRYPTED_PAD), _uniform()
@@ -166,6 +172,10 @@ def _repad(share: Share, kind: Kind, key: Key, ask: Ask, context: Context) -> Sp
     change = np.frombuffer(body[TICKET_BYTES:], "<u2")
     if len(change) != len(share.values):
         raise HolderError("The holder's pad is not of the length that was asked for.")
+    if body.startswith(key_id(key)):
+        raise ParameterError(
+            "The holder has the service's key, so one theft would open all. Use two."
+        )
     moved = share._replace(ticket=body[:TICKET_BYTES], values=share.values - change)
     return seal(moved, key, context, secrets.token_bytes(SALT_BYTES))
 
@@ -201,12 +211,15 @@ def _exchange(ask: Ask, kind: Kind, link: bytes, body: bytes, expected: Kind) ->
     raise HolderError("The holder's reply is to another message, or out of order. Start again.")
 
 
-def _mapped(scheme: Scheme, x: Array) -> Array:
+def _check(scheme: Scheme) -> None:
     if (scheme.scheme if isinstance(scheme, Fitted) else scheme) != PLAIN:
         raise ParameterError(
             f"Two parties compute Masked(), plain or fitted, and not {scheme!r}. Calibrate with "
             "scheme=roe.split.Masked()."
         )
+
+
+def _mapped(scheme: Scheme, x: Array) -> Array:
     return affine(x) if (affine := scheme._fitted_map()) else x
 
 

@@ -20,7 +20,13 @@ from roe._limits import setting
 from roe.errors import AuthenticationError, ParameterError, TemplateError
 from roe.keys import KEY_BYTES, Key, as_key
 from roe.schemes.base import Scheme, as_scheme
-from roe.schemes.identity import bits_per_code, describe, describe_if_possible, from_description
+from roe.schemes.identity import (
+    bits_per_code,
+    describe,
+    describe_if_possible,
+    from_description,
+    full_description,
+)
 
 Context = str | int | tuple[str | int, ...]
 
@@ -145,6 +151,8 @@ def context_parts(context: Context) -> tuple[str, ...]:
 
 def as_stored(data: object) -> bytes:
     """Return a stored template's bytes."""
+    if hasattr(data, "to_bytes") and hasattr(data, "codes"):  # of the other kind, as its bytes say
+        data = data.to_bytes()
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TemplateError(
             f"A stored template is bytes, not a {type(data).__name__}. Keep it in a binary "
@@ -203,7 +211,7 @@ def _tag(
 ) -> bytes:
     if version == 1:
         return hmac.digest(key.derive("template/tag", *labels).to_bytes(), body, "sha256")
-    tag_key = key.derive("template/2/tag", describe(scheme, hidden=True), *labels)
+    tag_key = key.derive("template/2/tag", full_description(scheme), *labels)
     return hmac.digest(tag_key.to_bytes(), body, "sha256")
 
 

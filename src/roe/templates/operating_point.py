@@ -15,7 +15,7 @@ from roe.datasets.embeddings import Embeddings, as_data, speaker_index
 from roe.datasets.sampling import session_index
 from roe.errors import DataError, ParameterError, TemplateError
 from roe.schemes import Fitted, Scheme
-from roe.schemes.identity import describe, describe_if_possible, from_description
+from roe.schemes.identity import describe_if_possible, from_description, full_description
 from roe.templates.measurement import Measurement, Rates
 
 
@@ -143,7 +143,7 @@ def threshold_for(
         return real(threshold, "threshold")
     point = threshold
     differs = point.description.encode() != describe_if_possible(scheme)
-    if differs or describe(point.scheme or scheme, hidden=True) != describe(scheme, hidden=True):
+    if differs or full_description(point.scheme or scheme) != full_description(scheme):
         fault = f"{point.scheme or point.description}, and the template's scheme is {scheme!r}"
     elif point.dim != dim:
         fault = f"{point.dim} dimensions, and the template has {dim}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,17 +17,32 @@ REFERENCES = 600  # other people's recordings that the attacker compares with
 KEYS, DRAWS_EACH = 1200, 12
 
 
-def regression_without_the_key(study: Study) -> Ridge:
-    """Regress under keys of the attacker's own, which works if a scheme ignores its key."""
+Estimator = Callable[[Array], Array]  # from codes to embeddings
+
+
+def regression_without_the_key(study: Study) -> Estimator:
+    """Regress under keys of the attacker's own, which works if a scheme ignores its key.
+
+    Codes can carry their own mask in a way that no regression undoes. But then the scheme's score
+    undoes it under any key, so the scores against fixed probes are regressed on as well.
+    """
     # Where the key only adds something that the codes cancel, it takes more keys than dimensions.
     count = max(2 * study.x.shape[1] + 100, int(KEYS * min(1, study.effort)))
     x = study.prior.sample(count * DRAWS_EACH, study.rng("keyless"))
-    codes = [study.under("own", i).hash(some) for i, some in enumerate(np.split(x, count))]
-    return Ridge.fit(np.vstack(codes), x)  # which holds out the last keys
+    codes = np.vstack([study.under("own", i).hash(p) for i, p in enumerate(np.split(x, count))])
+    direct, keyed = Ridge.fit(codes, x), study.under("attacker")  # it holds out the last keys
+    trial = keyed.score_all(codes[::DRAWS_EACH][:64], x[::DRAWS_EACH][:64])
+    if trial.diagonal().mean() - trial.mean() <= trial.std() / 2:  # four standard errors
+        return direct
+    probes, some = x[-2 * x.shape[1] :], slice(0, 8 * x.shape[1])
+    scored = Ridge.fit(keyed.score_all(codes[some], probes), x[some])
+    if np.trace(direct.errors) <= np.trace(scored.errors):
+        return direct
+    return lambda codes: scored(keyed.score_all(codes, probes))
 
 
 def without_keys(
-    study: Study, ridge: Ridge, codes: Array, counts: Sequence[int]
+    study: Study, ridge: Estimator, codes: Array, counts: Sequence[int]
 ) -> Iterator[dict[str, Array]]:
     """Yield estimates by each method, for each count of templates of shape (n_keys, n, m).
 
