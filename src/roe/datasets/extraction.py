@@ -69,7 +69,7 @@ def embed(
     Embeddings
         Of shape (n_usable, dim). The others are in its ``unusable``, and in a warning.
     """
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     if not (isinstance(corpus, Corpus) and isinstance(encoder, Encoder)) or isclass(encoder):
         raise ParameterError(

@@ -13,7 +13,7 @@ from roe._kernels import in_blocks
 from roe._kernels.scores import soft_grid, soft_pairs
 from roe._limits import MAX_K, setting
 from roe.matching.base import Matcher
-from roe.matching.pairs import as_codes, check_lengths, map_pairs
+from roe.matching.pairs import as_codes, check_lengths, map_listed, map_pairs
 
 BLOCK_COMPARISONS = 2**26
 
@@ -50,10 +50,14 @@ class SoftMatcher(Matcher):
 
     def pairs(self, a: ArrayLike, b: ArrayLike) -> Any:
         """Score pair by pair; leading axes broadcast."""
-        t = self.t
-        return map_pairs(
-            *_alike(a, b, self.k), lambda a, b, i, j, out: soft_pairs(a, b, i, j, t, out)
-        )
+        return map_pairs(*_alike(a, b, self.k), self._work)
+
+    def listed(self, a: Array, b: Array, left: Array, right: Array) -> Array:
+        """Score a[left] against b[right]."""
+        return np.asarray(map_listed(*_alike(a, b, self.k), left, right, self._work))
+
+    def _work(self, a: Array, b: Array, left: Array, right: Array, out: Array) -> None:
+        soft_pairs(a, b, left, right, self.t, out)
 
     def grid(self, a: Array, b: Array) -> Array:
         """Score all rows of a against all rows of b."""

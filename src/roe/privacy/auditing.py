@@ -91,7 +91,7 @@ def audit(
     Audit
     """
     from joblib import Parallel, delayed
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     data, scheme, fmr = as_data(data), as_scheme(scheme), real(fmr, "fmr", 0, 1)
     whole(data.embeddings.shape[1], "dim", 2, MAX_DIM)

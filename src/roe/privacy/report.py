@@ -95,7 +95,9 @@ class Audit(Report):
         panels += [self.plot_multiplicity] * bool(self.multiplicity)
         panels += [self.plot_side_information] * bool(self.side_information or self.claimant)
         count = len(_measured(panels, "linkage"))
-        axes = plots.grid(-(-count // 2), min(2, count), ", ".join(self.settings["schemes"]))
+        axes = plots.grid(
+            -(-count // 2), min(2, count), ", ".join(self.settings["schemes"]), height=3.2
+        )
         for draw, ax in zip(panels, axes, strict=False):
             draw(ax)
         for unused in axes[count:]:
@@ -109,7 +111,8 @@ class Audit(Report):
         if function not in links:
             raise ParameterError(f"function is one of {list(links)}, not {function!r}.")
         found, holds = links[function], "both keys" if function in self.with_keys else "no key"
-        title = f"{function}, with {holds}: D_sys {found.d_sys:.3f} (floor {found.noise_floor:.3f})"
+        figures = f"D_sys\xa0{found.d_sys:.3f}\xa0(by\xa0chance\xa0{found.noise_floor:.3f})"
+        title = f"{function}, with {holds}: {figures}"
         return plots.linkability(found.edges, found.p, found.q, found.d, title=title, ax=ax)
 
     def plot_revocability(self, ax: Any = None) -> Any:

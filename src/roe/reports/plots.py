@@ -16,6 +16,7 @@ from roe.metrics.rates import as_scores, crossing, error_rates
 
 WIDTH, HEIGHT, LEGEND_LINE = 3.5, 2.5, 0.14  # inches
 FONT, SMALL_FONT = 8, 7
+ROOMY = "roe"  # marks a figure of roe's own that has room for legends below its axes
 LEGEND_CHARACTERS = 48  # as many as fit across
 DET_TICKS = np.array([1e-4, 0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99, 99.9]) / 100
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f")
@@ -187,6 +188,7 @@ def grid(rows: int, columns: int, title: str = "", height: float = HEIGHT) -> An
     figure, axes = import_extra("matplotlib.pyplot", "plot").subplots(
         rows, columns, figsize=size, dpi=200, layout="constrained", squeeze=False
     )
+    figure.set_gid(ROOMY if height >= HEIGHT else None)
     if title:
         figure.suptitle(_text(title), fontsize=FONT)
     return axes.ravel()
@@ -235,10 +237,11 @@ def _finish(ax: Any, xlabel: str, ylabel: str, fresh: bool, title: str = "") -> 
     ax.tick_params(labelsize=SMALL_FONT)
     ax.grid(alpha=0.3, linewidth=0.5)
     names, place = ax.get_legend_handles_labels()[1], dict[str, Any]()
-    if fresh and names:
+    if ax.figure.get_gid() == ROOMY and names:
         columns = 2 if max(map(len, names)) <= LEGEND_CHARACTERS // 3 else 1
         count = -(-sum(name.count("\n") + 1 for name in names) // columns)
-        ax.figure.set_figheight(HEIGHT + LEGEND_LINE * count)
+        if fresh:
+            ax.figure.set_figheight(HEIGHT + LEGEND_LINE * count)
         below = {"loc": "upper left", "bbox_to_anchor": (-0.06, -0.18), "borderaxespad": 0}
         place = {**below, "ncols": columns, "frameon": False, "labelspacing": 0.35}
     ax.legend(fontsize=SMALL_FONT, handlelength=2.6, **place)
