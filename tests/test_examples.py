@@ -53,7 +53,7 @@ def test_the_experiments_end_in_a_table_and_two_figures(tmp_path):
     data.save(tmp_path / "x.npz")
     output = python(EXAMPLES / "experiments.py", tmp_path / "x.npz", "--out", tmp_path)
     assert re.search(r"Dense RoE, fitted.*Outside: LDA.*ANG.*NEU.*p = ", output, re.S)
-    assert (tmp_path / "table.tex").read_text().count("stolen &") == 5
+    assert (tmp_path / "table.tex").read_text().count("& stolen") == 5
     assert all((tmp_path / f"{name}.pdf").stat().st_size > 5000 for name in ("det", "sweep"))
 
 

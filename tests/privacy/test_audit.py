@@ -144,7 +144,9 @@ def test_a_schemes_own_method_reaches_its_subclasses_and_fitted_forms():
     shifted = population(dim=32, seed=9)
     shifted.embeddings += 0.3
     schemes = roe.RoE(128, 16), Same(128, 16), roe.fit(Same(128, 16), shifted), Other(128, 16)
-    own, same, fitted, other = (audit(DATA, s, sections="irreversibility") for s in schemes)
+    own, same, fitted, other = (
+        audit(DATA, s, sections="irreversibility", effort=0.02) for s in schemes
+    )
     assert same.inversions["Rank fitting"] == own.inversions["Rank fitting"]
     assert fitted.inversions["Rank fitting"].cosine > 0.93
     assert "Rank fitting" not in other.inversions

@@ -93,7 +93,7 @@ def _survey(file: Any, max_seconds: float) -> None:
                 check_length(seconds - SLACK_SECONDS, max_seconds)
         stated = (stream.duration or 0) * tick or (container.duration or 0) / av.time_base
         if demuxer in STATED_LENGTH and not containers.is_placeholder(
-            stated * (stream.bit_rate or 0) / 8
+            stated * (stream.codec_context.bit_rate or 0) / 8
         ):
             _check_whole(stated - seconds)
     _check_whole(containers.missing_seconds(file, demuxer, containers.Track(rate, seconds, stated)))

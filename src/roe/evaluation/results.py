@@ -90,7 +90,11 @@ class Evaluation(Report):
         axes = plots.grid(len(self.rows), 1, height=1.5)
         for row, ax in zip(self.rows, axes, strict=True):
             scores = {"Mated": row.mated, "Non-mated": row.non_mated}
-            plots.distributions(scores, title=row.label, ax=ax)
+            plots.distributions(scores, title=row.label, ax=ax).get_legend().remove()
+        place = {"loc": "outside lower center", "ncols": 2, "frameon": False}
+        axes[0].figure.legend(
+            *axes[0].get_legend_handles_labels(), fontsize=plots.SMALL_FONT, **place
+        )
         return axes[0].figure
 
     def plot_size(self, ax: Any = None) -> Any:
