@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import StandardScaler
@@ -33,7 +34,7 @@ def test_the_default_map_whitens_the_shrunk_within_speaker_covariance():
 def test_an_affine_transformer_becomes_a_mean_and_a_matrix(transform):
     scheme, y = roe.fit(roe.RoE(k=8), TRAIN, transform), unit(TEST.embeddings)
     assert not hasattr(transform, "n_features_in_")
-    expected = transform.fit(unit(TRAIN.embeddings), TRAIN.speakers).transform(y)
+    expected = clone(transform).fit(unit(TRAIN.embeddings), TRAIN.speakers).transform(y)
     np.testing.assert_allclose(abs((y - scheme.mean) @ scheme.matrix), abs(expected), atol=1e-6)
     codes = roe.RoE(k=8).hash((y - scheme.mean) @ scheme.matrix, KEY)
     assert np.mean(scheme.hash(TEST.embeddings, KEY) == codes) > 0.9999
