@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,7 @@ from roe.privacy.attacks.leak import Inversion, Leak
 from roe.privacy.attacks.linear import least_squares
 from roe.privacy.attacks.ranks import rank_fitting
 from roe.privacy.attacks.regression import linear_regression, network_regression
-from roe.privacy.attacks.search import regression_and_search, search_by_distance, search_by_score
+from roe.privacy.attacks.search import blend, search_by_distance, search_by_score
 from roe.privacy.prior import Prior
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.keyed import Keyed, is_builtin
@@ -33,7 +34,8 @@ INVERSIONS: Mapping[str, Inversion] = {
     "Network regression": network_regression,
     "Search by score": search_by_score,
     "Search by code distance": search_by_distance,
-    "Regression and search": regression_and_search,
+    "Regression and some search": partial(blend, share=0.25),
+    "Regression and search": partial(blend, share=0.5),
 }
 
 

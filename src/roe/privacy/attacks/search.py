@@ -33,9 +33,10 @@ def search_by_score(leak: Leak) -> Array:
     return leak.once(("search", leak.all_codes.tobytes()), lambda: _search(leak, score))
 
 
-def regression_and_search(leak: Leak) -> Array:
-    """Average the two. The search fits the codes and strays from the prior; their errors differ."""
-    return np.asarray(unit(network_regression(leak)) + unit(search_by_score(leak)))
+def blend(leak: Leak, share: float) -> Array:
+    """Mix a share of the search, which fits the codes but strays from the prior, into the rest."""
+    regressed = (unit(linear_regression(leak)) + unit(network_regression(leak))) / 2
+    return np.asarray((1 - share) * regressed + share * unit(search_by_score(leak)))
 
 
 def search_by_distance(leak: Leak) -> Array | None:
