@@ -154,7 +154,12 @@ def mirror_of(keyed: Keyed, x: Array) -> Mirror:
     )
 
 
+def with_mirror(estimates: Array, mirror: Mirror) -> list[Array]:
+    """Return the estimates and, if the sign is lost, their mirror images."""
+    return [estimates, mirror(estimates)] if mirror else [estimates]
+
+
 def cosines(estimates: Array, truth: Array, mirror: Mirror) -> Array:
     """Return each estimate's cosine to the truth or, if that is higher, its mirror image's."""
-    forms = [estimates, mirror(estimates)] if mirror else [estimates]
+    forms = with_mirror(estimates, mirror)
     return np.asarray(np.max([np.sum(unit(x) * unit(truth), axis=-1) for x in forms], axis=0))

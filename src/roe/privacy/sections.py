@@ -13,7 +13,7 @@ from roe.privacy import linkage, tables
 from roe.privacy.attacks import adaptive, keyless, known_pairs, positions
 from roe.privacy.attacks.leak import Inversion
 from roe.privacy.claimant import measure_claimant
-from roe.privacy.inversion import attempt
+from roe.privacy.inversion import attempt, with_mirror
 from roe.privacy.revocability import measure_revocability
 from roe.privacy.study import Study
 from roe.schemes.keyed import matches_codes
@@ -95,7 +95,7 @@ def linkage_with_keys(study: Study, name: str, attack: Inversion) -> Fields:
     estimates, against = study.prior.presentable(estimates), np.empty((len(rows),) * 2)
     for i, leak in enumerate(leaks):
         against[key_of == i] = leak.under[0].score_all(leak.codes, estimates)
-    forms = [estimates, study.mirror(estimates)] if study.mirror else [estimates]
+    forms = with_mirror(estimates, study.mirror)
     grids = {
         "Cosine after inversion": np.max([unit(x) @ unit(estimates).T for x in forms], axis=0),
         "Score of the inverse against the other": against,

@@ -112,8 +112,9 @@ class Study:
             estimates = np.broadcast_to(candidates[name], truth.shape)
             return float(np.mean(cosines(estimates[own], truth[own], self.mirror)))
 
-        best = max(map(quality, candidates))
-        return next(name for name in candidates if quality(name) >= best - margin)
+        qualities = {name: quality(name) for name in candidates}
+        best = max(qualities.values())
+        return next(name for name in candidates if qualities[name] >= best - margin)
 
     def judge_best(self, candidates: Mapping[str, Array]) -> Attack:
         """Judge the estimates that the attacker would choose."""

@@ -56,6 +56,11 @@ def _scores(study: Study, keyed: Keyed, codes: Array, probes: Array) -> Array:
     return np.reshape(keyed.score(np.repeat(codes, probes.shape[1], axis=0), y), probes.shape[:2])
 
 
+def _across(v: Array, direction: Array) -> Array:
+    """Return the part of v that is orthogonal to a unit vector, at unit length."""
+    return unit(v - direction * np.sum(v * direction, axis=-1, keepdims=True))
+
+
 class _Belief:
     """A mean and a covariance for each victim."""
 
@@ -66,7 +71,7 @@ class _Belief:
         # The curve: the mean and the spread of the score at each cosine, by rehearsal.
         x = unit(study.x[np.resize(study.others, CURVE_PAIRS)])
         aside = (prior.sample(len(x), self.rng) - prior.length * prior.mean).astype(np.float64)
-        aside = unit(aside - x * np.sum(aside * x, axis=1, keepdims=True))
+        aside = _across(aside, x)
         cosines, keyed = np.linspace(-0.6, 1, len(x))[:, None], study.under("attacker")
         y = prior.presentable(cosines * x + np.sqrt(1 - cosines**2) * aside)
         scores = keyed.score(keyed.hash(prior.presentable(x)), y).reshape(CURVE_POINTS, -1)
@@ -81,7 +86,7 @@ class _Belief:
         ahead = unit(self.mean)[:, None]
         draws = self.rng.standard_normal((len(ahead), count, ahead.shape[2]), np.float32)
         aside = (draws @ self.covariance @ self.covariance).astype(np.float64)
-        aside = unit(aside - ahead * np.sum(aside * ahead, axis=2, keepdims=True))
+        aside = _across(aside, ahead)
         if threshold is None:
             return np.asarray(0.7 * ahead + np.sqrt(1 - 0.7**2) * aside)
         needed = np.interp(threshold, np.maximum.accumulate(self.scores), self.cosines)

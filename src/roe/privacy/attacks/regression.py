@@ -7,13 +7,14 @@ learns what that leaves unexplained.
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import blocks, unit
-from roe.privacy.attacks.leak import Leak
+from roe.privacy.attacks.leak import Leak, Learnt
 
 DRAWS, FEWEST_DRAWS = 20_000, 4000
 MAX_KEYS = 4  # whose codes are taken together
@@ -109,16 +110,13 @@ def network_regression(leak: Leak) -> Array:
             warnings.simplefilter("ignore", ConvergenceWarning)
             return network.fit(inputs(codes), np.float32((unit(x) - ridge(codes)) / spread))
 
-    network, leaked = (
-        leak.once(("network", len(leak.under[:MAX_KEYS])), learn),
-        _joined(leak.all_codes),
-    )
+    network, leaked = _once(leak, "network", learn), _joined(leak.all_codes)
     return np.asarray(ridge(leaked) + spread * network.predict(inputs(leaked)))
 
 
 def ridge_for(leak: Leak) -> Ridge:
     """Return the regression under a leak's keys."""
-    return leak.once(("ridge", len(leak.under[:MAX_KEYS])), lambda: Ridge.fit(*_examples(leak)))
+    return _once(leak, "ridge", lambda: Ridge.fit(*_examples(leak)))
 
 
 def _examples(leak: Leak) -> tuple[Array, Array]:
@@ -131,7 +129,12 @@ def _examples(leak: Leak) -> tuple[Array, Array]:
         ]
         return _joined(codes), x
 
-    return leak.once(("examples", len(leak.under[:MAX_KEYS])), draw)
+    return _once(leak, "examples", draw)
+
+
+def _once(leak: Leak, name: str, learn: Callable[[], Learnt]) -> Learnt:
+    """Learn once for each number of keys that the regressions use."""
+    return leak.once((name, len(leak.under[:MAX_KEYS])), learn)
 
 
 def _joined(codes: Array | list[Array]) -> Array:
