@@ -59,9 +59,18 @@ def test_a_fitted_scheme_knows_its_speakers_and_encoder():
 def test_files_open_whole(kind, tmp_path):
     path = RELEASED / ("fitted-2.json" if kind is roe.Fitted else "point-2.json")
     kind.load(path).save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(path.read_bytes())
+    again, old = (json.loads(one.read_bytes()) for one in (tmp_path / "again.json", path))
+    assert {name: again[name] for name in old} == old | {"format": again["format"]}
 
 
 def test_an_operating_point_knows_its_encoder():
     point = roe.OperatingPoint.load(RELEASED / "point-2.json")
     assert (point.encoder, point.scheme, point.dim) == ("test/1", ENROLLED["fitted"][0], 8)
+
+
+def test_an_operating_point_works_in_verify_and_not_in_a_verifier():
+    point = roe.OperatingPoint.load(RELEASED / "point-2.json")
+    template = roe.enroll(X[:8], KEY, point.scheme, context=("a", "test/1"))
+    assert roe.verify(template, X[:8], KEY, threshold=point, context=("a", "test/1"))
+    with pytest.raises(roe.RoeError, match="Calibrate again"):
+        roe.Verifier(KEY, point)

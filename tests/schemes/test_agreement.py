@@ -11,6 +11,7 @@ import roe
 from roe.datasets import Trials
 from roe.errors import SchemeError
 from roe.evaluation.verification import experiment_keys
+from roe.templates.population import Population
 from roe.templates.verification import enroll_with_salt
 
 from support import KEY, Signs, each_scheme, normal, population
@@ -104,7 +105,7 @@ def test_verify_calibrate_evaluate_and_search_agree(mixins, base, fitted):
     np.testing.assert_allclose([evaluated, searched[1:]], [expected[1:]] * 2, rtol=1e-5, atol=1e-6)
 
     # calibrate's first block: speaker 0's recordings against everyone else's, under its first key.
-    measurement = roe.templates.measurement.Measurement(DATA, scheme, 1, 0)
+    measurement = roe.templates.measurement.Measurement(Population(DATA, 1), scheme, 0)
     calibrated = next(measurement._impostors(0.1))[0]
     expected = [
         verified(row, roe.Key.from_seed(0).derive("calibrate", "0"))[4:] for row in range(4)

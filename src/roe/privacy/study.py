@@ -20,6 +20,7 @@ from roe.privacy.split import Split
 from roe.schemes import Scheme
 from roe.schemes.keyed import Keyed
 from roe.templates.measurement import Measurement
+from roe.templates.population import Population
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Study:
         """Split the speakers, and find the thresholds of the scheme and of the plain cosine."""
         split = Split(data, options.n_victims, options.seed)
         keys = Keys(scheme, split.x.shape[1], options.seed)
-        measured = Measurement(data, scheme, 1, options.seed)
+        measured = Measurement(Population(data, 1), scheme, options.seed)
         measured.check_enough_pairs(options.fmr)
         threshold = measured.threshold(options.fmr).value
         trials = make_trials(data, max_non_mated=round(200 / options.fmr), seed=options.seed)

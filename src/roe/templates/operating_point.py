@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,29 @@ import numpy as np
 from roe._checks import PathLike, as_path, real, whole
 from roe._embeddings import as_embeddings
 from roe._files import json_record, write_record
-from roe.datasets.embeddings import Embeddings, as_data, check_encoder, speaker_index
-from roe.datasets.sampling import session_notes
+from roe.datasets.embeddings import Embeddings, as_data, check_encoder
 from roe.errors import DataError, ParameterError, TemplateError
 from roe.schemes import Fitted, Scheme
 from roe.schemes.description import Description, scheme_for
 from roe.schemes.fitted import fitted_from_record, fitted_record
 from roe.templates.format import Context, context_parts
 from roe.templates.measurement import Measurement, Rates
+from roe.templates.normalisation import Normalisation
+from roe.templates.panels import OWNERS_LEVEL, Simulation
+from roe.templates.population import Population
+from roe.templates.stranger_limits import StrangerLimits
 
-FORMAT = 2
+FORMAT = 3
+NESTED: dict[str, Any] = {"normalisation": Normalisation, "stranger_limits": StrangerLimits}
 
 
 @dataclass(frozen=True, repr=False)
 class OperatingPoint:
-    """What `calibrate` returns. Pass it whole to `verify`, which checks that the template fits.
+    """A threshold, with its error rates and the scheme that it is for. `calibrate` makes one.
 
-    Rates are fractions. Intervals are 95 % ones, and allow for trials that share a speaker.
+    Pass it whole to a `Verifier` or to `verify`, which check that it fits the templates. Its rates
+    are those of the threshold alone, as fractions; `rates` gives those of a `Verifier`. Intervals
+    are 95 % ones, and allow for trials that share a speaker.
 
     Attributes
     ----------
@@ -50,6 +56,9 @@ class OperatingPoint:
         What a reader must know about the data.
     description, weights : str
         What tells the scheme from others: its settings, and a digest of any other arrays it holds.
+    normalisation, stranger_limits : object or None
+        The few numbers with which a `Verifier` normalises scores, and tells two voices in an
+        enrolment. None in a point that was saved before 0.4.0.
     """
 
     threshold: float
@@ -67,27 +76,49 @@ class OperatingPoint:
     encoder: str | None = None
     notes: tuple[str, ...] = ()
     weights: str | None = None
+    normalisation: Normalisation | None = None
+    stranger_limits: StrangerLimits | None = None
 
-    def rates(self, data: Embeddings, *, seed: int = 0) -> Rates:
-        """Measure this threshold on other recordings, such as those of another channel.
+    def rates(
+        self,
+        data: Embeddings,
+        *,
+        probes: Embeddings | None = None,
+        users: int | None = None,
+        seed: int = 0,
+    ) -> Rates:
+        """Measure this point on other recordings, such as those of another channel.
 
         Parameters
         ----------
         data : Embeddings
             From the same encoder, with two speakers or more.
+        probes : Embeddings, optional
+            The same speakers on the channel of the attempts, as in `calibrate`.
+        users : int, optional
+            Measure a `Verifier` with this many users, against impostors who are not enrolled. The
+            rates are means over such verifiers, and the data needs one more speaker, up to 52. By
+            default the threshold is measured alone, as `verify` applies it without a cohort.
         seed : int
             Draws the keys and the enrolments.
         """
-        if self.scheme is None:
-            raise ParameterError("This needs the scheme: OperatingPoint.load(path, scheme=...).")
         as_embeddings(as_data(data).embeddings, self.dim)
+        population = Population(data, self.n_enroll, probes)
         check_encoder(self.encoder, "the threshold", data, "the data")
-        if not speaker_index(data).any():
+        check_encoder(self.encoder, "the threshold", population.probes.data, "the probes")
+        if population.n_pairs == 0:
             raise DataError("A false match rate needs two speakers or more.")
-        measured = Measurement(data, self.scheme, self.n_enroll, seed)
-        fmr, fmr_interval = measured.fmr(self.threshold, max(self.fmr, 1e-5))
-        fnmr, fnmr_interval = measured.fnmr(self.threshold)
-        return Rates(fmr, fnmr, fmr_interval, fnmr_interval, tuple(session_notes(data)))
+        measured = Measurement(population, scheme_of(self), seed)
+        expected = max(self.fmr, 1e-5)
+        if users is None:
+            fmr, fmr_interval = measured.fmr(measured.impostors_accepted(self.threshold, expected))
+            fnmr, fnmr_interval = measured.fnmr(measured.owners.scores >= self.threshold)
+        else:
+            users = whole(users, "users", 1)
+            verifiers = Simulation(measured, self.threshold, normalisation_of(self), users)
+            fmr, fmr_interval = measured.fmr(verifiers.impostors_accepted(expected))
+            fnmr, fnmr_interval = measured.fnmr(verifiers.owners_accepted(), OWNERS_LEVEL)
+        return Rates(fmr, fnmr, fmr_interval, fnmr_interval, population.notes)
 
     def save(self, path: PathLike) -> None:
         """Write a JSON file, with the map of a fitted scheme.
@@ -101,6 +132,7 @@ class OperatingPoint:
         if math.isnan(self.fnmr):
             record |= {"fnmr": None, "fnmr_interval": [None, None]}
         record["scheme"] = fitted_record(self.scheme) if isinstance(self.scheme, Fitted) else None
+        record |= {name: asdict(record[name]) for name in NESTED if record[name]}
         write_record(as_path(path), "operating point", FORMAT, record)
 
     @classmethod
@@ -120,6 +152,9 @@ class OperatingPoint:
             values["encoder"] = record.pop("encoder", None)
             values["notes"] = tuple(record.pop("notes", ()))
             values["weights"] = record.pop("weights", None)
+            for name, kind in NESTED.items():  # formats 1 and 2 lack these
+                if nested := record.pop(name, None):
+                    values[name] = kind.from_record(nested)
             try:
                 whole_scheme = scheme
                 if fitted := record.pop("scheme"):
@@ -154,6 +189,29 @@ class OperatingPoint:
             f"{self.n_enroll} enrolment recording(s)\n"
             f"  From {self.n_speakers:,} speakers and {encoder}, with 95 % intervals"
         ) + "".join(f"\n  {note}" for note in self.notes)
+
+
+def normalisation_of(point: object) -> Normalisation:
+    """Return a point's normalisation, or say how to get a point that has one."""
+    if not isinstance(point, OperatingPoint):
+        raise ParameterError(
+            "Scoring against other users needs the whole OperatingPoint that roe.calibrate "
+            f"returns, not a {type(point).__name__}."
+        )
+    if point.normalisation is None:
+        raise ParameterError(
+            "This point lacks the numbers for scoring against other users: it is from before roe "
+            "0.4.0, or fewer than three of its speakers could enrol. Calibrate again. It still "
+            "works in roe.verify, without cohort=."
+        )
+    return point.normalisation
+
+
+def scheme_of(point: OperatingPoint) -> Scheme:
+    """Return a point's scheme, which is missing if a custom one was not given to `load`."""
+    if point.scheme is None:
+        raise ParameterError("This needs the scheme: OperatingPoint.load(path, scheme=...).")
+    return point.scheme
 
 
 def threshold_for(

@@ -1,0 +1,131 @@
+"""The labelled recordings from which a measurement draws its enrolments and its probes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from roe._checks import Array
+from roe._embeddings import as_embeddings
+from roe.datasets.embeddings import Embeddings, as_data, check_encoder, original_ids, speaker_index
+from roe.datasets.overlap import check_mated_are_distinct
+from roe.datasets.sampling import draw_trials, session_index, session_notes
+from roe.errors import DataError
+
+MAX_MATED = 20_000
+MAX_SHARE = 3  # a speaker's recordings count up to this many times the median speaker's
+
+
+class Side:
+    """The recordings that may be enrolled, or those that may be probes.
+
+    Attributes
+    ----------
+    x : ndarray of shape (n, dim)
+        The embeddings.
+    who, sessions : ndarray of shape (n,)
+        Each one's speaker and session. Both sides number these alike.
+    counts : ndarray of shape (n_speakers,)
+        How many recordings of each speaker are used at a time. Without that limit, a few speakers
+        with many recordings would set the threshold among themselves.
+    """
+
+    def __init__(
+        self, data: Embeddings, who: Array, sessions: Array, n_speakers: int, n_enroll: int
+    ) -> None:
+        self.data = data
+        self.x = data.embeddings
+        self.who = who
+        self.sessions = sessions
+        self._recordings = np.bincount(who, minlength=n_speakers)
+        median = int(np.median(self._recordings[self._recordings > 0]))
+        self.counts = self._recordings.clip(max=max(n_enroll, 4, MAX_SHARE * median))
+        self.rows_of = np.split(np.argsort(who, kind="stable"), np.cumsum(self._recordings)[:-1])
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """Return a mask that picks `counts` recordings of each speaker."""
+        mask = np.ones(len(self.x), bool)
+        for speaker in np.flatnonzero(self.counts < self._recordings):
+            mask[rng.permutation(self.rows_of[speaker])[self.counts[speaker] :]] = False
+        return mask
+
+
+class Population:
+    """Speakers, with the recordings that they enrol and those with which they make attempts.
+
+    Attributes
+    ----------
+    enrolled, probes : Side
+        One object, unless the probes come from another channel.
+    users : ndarray
+        The speakers who have enough recordings to enrol.
+    """
+
+    def __init__(self, data: Embeddings, n_enroll: int, probes: Embeddings | None = None) -> None:
+        self.n_enroll = n_enroll
+        self.dim = data.embeddings.shape[1]
+        self._sets = [data] if probes is None or probes is data else [data, _checked(probes, data)]
+        for one in self._sets:
+            speaker_index(one)  # refuses recordings without a speaker
+        names, self._who = np.unique_inverse(np.concatenate([one.speakers for one in self._sets]))
+        self.n_speakers = len(names)
+        self._originals = np.concatenate([original_ids(one) for one in self._sets])
+        groups = np.concatenate([one.groups for one in self._sets])
+        self._sessions = session_index(self._who, groups, self._originals)
+        sides = [
+            Side(one, self._who[rows], self._sessions[rows], len(names), n_enroll)
+            for one, rows in zip(self._sets, np.s_[: len(data), len(data) :], strict=False)
+        ]
+        self.enrolled = sides[0]
+        self.probes = sides[-1]
+        self.users = np.flatnonzero(self.enrolled.counts >= n_enroll)
+        if not len(self.users):
+            raise DataError(f"No speaker has the n_enroll={n_enroll} recordings of one enrolment.")
+        if not self.probes.counts[self.users].any():
+            raise DataError(
+                "The probes share no speaker with the enrolments. Give each person the same label "
+                "in both, or owners would count as impostors."
+            )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader must know about the data."""
+        return tuple(dict.fromkeys(note for one in self._sets for note in session_notes(one)))
+
+    @property
+    def n_pairs(self) -> int:
+        """The number of pairs of two speakers' recordings, of whom one can be enrolled.
+
+        The two orders of a pair count once, because probes may be copies of the enrolments.
+        """
+        enrolled = self.enrolled.counts
+        probes = self.probes.counts
+        users = self.users
+        ordered = enrolled[users].sum() * probes.sum() - enrolled[users] @ probes[users]
+        in_one_order = enrolled[users].sum() * np.delete(probes, users).sum()
+        return int(ordered + in_one_order) // 2
+
+    def enrolments(self, speaker: int, rng: np.random.Generator) -> Array:
+        """Return the rows of one enrolment for each of a speaker's recordings that count."""
+        own = rng.permutation(self.enrolled.rows_of[speaker])
+        places = np.arange(self.enrolled.counts[speaker])[:, None] + np.arange(self.n_enroll)
+        return np.asarray(own[places % len(own)])
+
+    def mated_trials(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return the rows of some enrolments, and (enrolment, probe row) pairs across groups."""
+        rows = np.arange(len(self._who))
+        first_probe = len(rows) - len(self.probes.x)
+        roles = np.stack([rows < len(self.enrolled.x), rows >= first_probe])
+        members, pairs, _ = draw_trials(
+            self._who, self._sessions, self.n_enroll, MAX_MATED, 0, rng, roles
+        )
+        # A recording and its copy on another channel have one id, even if their groups differ.
+        is_copy = self._originals[members[pairs[:, 0]]] == self._originals[pairs[:, 1:]]
+        pairs = pairs[~is_copy.any(axis=1)] - [0, first_probe]
+        check_mated_are_distinct(self.enrolled.data, self.probes.data, members, pairs)
+        return members, pairs
+
+
+def _checked(probes: Embeddings, data: Embeddings) -> Embeddings:
+    check_encoder(data.encoder, "the data", as_data(probes, "probes"), "the probes")
+    as_embeddings(probes.embeddings, data.embeddings.shape[1])
+    return probes
