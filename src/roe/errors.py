@@ -10,6 +10,7 @@ __all__ = [
     "EmbeddingError",
     "HolderError",
     "InvalidKeyError",
+    "LockedError",
     "ModelError",
     "NoSpeechError",
     "ParameterError",
@@ -17,6 +18,8 @@ __all__ = [
     "SchemeError",
     "TemplateError",
     "TooManyAttemptsError",
+    "TwoVoicesError",
+    "UnknownUserError",
 ]
 
 
@@ -58,6 +61,18 @@ class TemplateError(RoeError):
 
 class AuthenticationError(TemplateError):
     """A template was changed, or was made under another key or context."""
+
+
+class UnknownUserError(RoeError, LookupError):
+    """Nobody is enrolled in a `Verifier` under a name."""
+
+
+class LockedError(RoeError):
+    """A user of a `Verifier` has failed too many times in a row, and waits for `unlock`."""
+
+
+class TwoVoicesError(RoeError):
+    """An enrolment seems to hold two people's voices, so nothing was stored."""
 
 
 class HolderError(RoeError):

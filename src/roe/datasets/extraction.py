@@ -6,7 +6,6 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from inspect import isclass
 from itertools import chain
 from typing import Any
 
@@ -17,7 +16,7 @@ from roe.datasets import cache as disk
 from roe.datasets.corpus import Corpus
 from roe.datasets.embeddings import Embeddings, copy_id
 from roe.datasets.job import Item, Job, Source
-from roe.encoders import Encoder
+from roe.encoders.protocol import Encoder, as_encoder
 from roe.errors import DataError, ParameterError
 
 STEPS = ("remove_offset", "level", "keep_speech")
@@ -81,11 +80,9 @@ def embed(
     """
     from tqdm import tqdm
 
-    if not (isinstance(corpus, Corpus) and isinstance(encoder, Encoder)) or isclass(encoder):
-        raise ParameterError(
-            "embed takes a Corpus, as from roe.datasets.folder(root), and an encoder with "
-            "embed, dim and id, as from roe.GE2E.from_pretrained()."
-        )
+    if not isinstance(corpus, Corpus):
+        raise ParameterError("embed takes a Corpus, as from roe.datasets.folder(root).")
+    encoder = as_encoder(encoder)
     copies = whole(augment, "augment", 0)
     seed = whole(seed, "seed", 0)
     sources = _sources(corpus, channel, track)

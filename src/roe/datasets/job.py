@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roe._checks import Array, as_array
-from roe._embeddings import checked_embeddings
 from roe.datasets import cache as disk
 from roe.datasets.corpus import Segment
-from roe.encoders import Encoder
-from roe.errors import AudioError, EmbeddingError, ParameterError
+from roe.encoders.protocol import Encoder, embed_waves
+from roe.errors import AudioError, EmbeddingError
 
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may end after its file, as in Kaldi
 DRAWS = 5  # of a channel for one copy, since a harsh one can leave too little speech
@@ -159,17 +158,10 @@ class Job:
 
     def _encode(self, items: list[Item]) -> Array:
         waves = [item.wave for item in items]
-        dim = self.encoder.dim
         if not waves:
-            return np.empty((0, dim))
+            return np.empty((0, self.encoder.dim))
         with self._threads():
-            raw = as_array(self.encoder.embed(waves if waves[1:] else waves[0]), "An embedding")
-        if raw.size != len(waves) * dim:
-            raise ParameterError(
-                f"The encoder {self.encoder.id} gave shape {raw.shape} for {len(waves)} "
-                f"recording(s). It must give one embedding of dim={dim} for each."
-            )
-        return checked_embeddings(raw, dim).reshape(len(waves), -1).astype(np.float32)
+            return embed_waves(self.encoder, waves)
 
     def _threads(self) -> AbstractContextManager[object]:
         """Give a file one core, so that no worker waits on another."""

@@ -1,0 +1,5 @@
+"""A whole verification system: recordings in, decisions out, and templates in an SQLite file."""
+
+from roe.verifier.verifier import Verifier
+
+__all__ = ["Verifier"]

@@ -1,0 +1,114 @@
+"""What a verifier's file is bound to: its key, its encoder and its scheme."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from dataclasses import dataclass
+
+from roe._checks import Array
+from roe.errors import DataError, InvalidKeyError, ParameterError, TemplateError
+from roe.keys import Key
+from roe.schemes import Scheme
+from roe.schemes.description import Description
+from roe.templates import Template, enroll, rekey
+from roe.templates.format import Context
+from roe.templates.verification import OpenTemplate
+from roe.verifier.database import User
+
+
+@dataclass(frozen=True)
+class OpenUser:
+    """A user's authenticated templates."""
+
+    templates: list[OpenTemplate]
+
+    def score(self, probe: Array) -> float:
+        """Return the mean of their scores."""
+        return math.fsum(one.score(probe) for one in self.templates) / len(self.templates)
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Makes and opens the templates of one file. `encoder` is "" if nothing names one."""
+
+    file_id: str
+    key: Key
+    encoder: str
+    dim: int
+    scheme: Scheme
+
+    def settings(self) -> dict[str, str]:
+        """Return what the file stores. Neither the key nor a scheme's secret follows from it."""
+        description = Description(self.scheme)
+        return {
+            "id": self.file_id,
+            "key check": self._check("verifier/key"),
+            "encoder": self.encoder,
+            "dim": str(self.dim),
+            "scheme": description.stored.decode(),
+            "scheme check": self._check("verifier/scheme", description.authenticated[0]),
+        }
+
+    def check_key(self, stored: dict[str, str], place: object) -> None:
+        """Refuse a file that is under another key."""
+        if stored.get("key check") != self._check("verifier/key"):
+            raise InvalidKeyError(
+                f"The users in {place} are under another key. Open the verifier with the key that "
+                "made the file, or with that of its last rekey."
+            )
+
+    def check(self, stored: dict[str, str], place: object) -> None:
+        """Refuse a file that was made with another key, encoder or scheme."""
+        own = self.settings()
+        if missing := sorted(own.keys() - stored.keys()):
+            raise DataError(f"{place} is damaged: its settings lack {missing}. Restore a backup.")
+        self.check_key(stored, place)
+        if (stored["encoder"], stored["dim"]) != (own["encoder"], own["dim"]):
+            then, now = (
+                f"{one['encoder'] or 'an unnamed encoder'} ({one['dim']} dimensions)"
+                for one in (stored, own)
+            )
+            raise ParameterError(
+                f"The users in {place} were enrolled with the encoder {then}, not {now}. Use that "
+                "encoder and a point for it, or enrol everyone again in a new file."
+            )
+        if stored["scheme check"] != own["scheme check"]:
+            is_alike = stored["scheme"] == own["scheme"]
+            now = "it with other weights or secrets" if is_alike else own["scheme"]
+            raise ParameterError(
+                f"The users in {place} were enrolled with the scheme {stored['scheme']}, and the "
+                f"point is for {now}. Calibrate for the scheme of the file."
+            )
+
+    def place(self, name: str) -> bytes:
+        """Return a new user's place in the order of the cohort, which nobody can choose."""
+        return self.key.derive("verifier/place", self.file_id, name).to_bytes()[:8]
+
+    def enroll(self, user: User, embedding: Array) -> bytes:
+        """Return a new template."""
+        return enroll(embedding, self.key, self.scheme, context=self._context(user)).to_bytes()
+
+    def rekey(self, user: User, data: bytes, new_key: Key) -> bytes:
+        """Return a template under another key."""
+        template = Template(data, self.scheme)
+        return rekey(template, self.key, new_key, context=self._context(user)).to_bytes()
+
+    def open(self, user: User) -> OpenUser:
+        """Authenticate all of a user's templates."""
+        try:
+            if not user.templates:
+                raise TemplateError("The templates are missing.")
+            templates = (Template(data, self.scheme) for data in user.templates.values())
+            return OpenUser([OpenTemplate(one, self.key, self._context(user)) for one in templates])
+        except TemplateError as error:
+            raise type(error)(
+                f"The stored templates of {reprlib.repr(user.name)} are damaged, or were replaced "
+                "from outside. Enrol this user again, with replace=True."
+            ) from error
+
+    def _context(self, user: User) -> Context:
+        return user.name, self.encoder, self.file_id, user.enrolment
+
+    def _check(self, purpose: str, *labels: bytes) -> str:
+        return self.key.derive(purpose, self.file_id, *labels).to_bytes().hex()

@@ -1,0 +1,87 @@
+"""From what a verifier is given, recordings or embeddings, to checked embeddings."""
+
+from __future__ import annotations
+
+import os
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from roe._checks import Array
+from roe._embeddings import as_matrix, checked_embeddings
+from roe.audio.loading import is_file, naming
+from roe.audio.waveform import READY, with_origin
+from roe.encoders.inputs import Reading, as_recordings
+from roe.encoders.protocol import Encoder, embed_waves
+from roe.errors import AudioError, ParameterError
+from roe.templates.verification import as_probe
+from roe.verifier import voices
+
+
+class Embedder:
+    """Embeds recordings or, without an encoder, takes embeddings as they are."""
+
+    def __init__(self, encoder: Encoder | None, dim: int, stranger_limit: float) -> None:
+        self._encoder = encoder
+        self._dim = dim
+        self._limit = stranger_limit
+        is_safe = getattr(encoder, "thread_safe", False)
+        self._turn: AbstractContextManager[Any] = nullcontext() if is_safe else threading.Lock()
+
+    def probe(self, given: Any, sample_rate: float | None) -> Array:
+        """Return the embedding of one recording."""
+        if self._encoder is None:
+            _refuse_audio(given, sample_rate)
+            return as_probe(given, self._dim)
+        recordings, _ = as_recordings(given, rows_are_recordings=False)
+        if len(recordings) != 1:
+            raise ParameterError(f"An attempt is one recording, not {len(recordings)}.")
+        wave = Reading(sample_rate).preprocessed(recordings[0])
+        with naming(recordings[0]):
+            return self._embed(wave)
+
+    def enrolment(self, given: Any, sample_rate: float | None) -> tuple[Array, list[str]]:
+        """Return the embeddings of recordings that hold one voice, and their names for messages."""
+        if self._encoder is None:
+            _refuse_audio(given, sample_rate)
+            x = as_matrix(checked_embeddings(given, self._dim))
+            labels = [_label(number, None) for number in range(len(x))]
+        else:
+            recordings, _ = as_recordings(given, rows_are_recordings=False)
+            if not recordings:
+                raise ParameterError("An enrolment needs at least one recording.")
+            labels = [_label(number, one) for number, one in enumerate(recordings)]
+            pairs = zip(recordings, labels, strict=True)
+            x = np.stack([self._one_voice(one, sample_rate, label) for one, label in pairs])
+        voices.check_recordings(x, self._limit, labels)
+        return x, labels
+
+    def _one_voice(self, recording: Any, sample_rate: float | None, label: str) -> Array:
+        try:
+            wave = Reading(sample_rate).preprocessed(recording)
+            voices.check_recording(wave, self._embed, self._limit, label)
+            return self._embed(wave)
+        except AudioError as error:
+            error.args = (f"In {label.partition(' ')[0]}: {error}",)
+            raise
+
+    def _embed(self, wave: Array) -> Array:
+        assert self._encoder is not None
+        with self._turn:
+            return np.asarray(embed_waves(self._encoder, [with_origin(wave, READY)])[0])
+
+
+def _label(number: int, recording: object) -> str:
+    path = f" ({os.fsdecode(recording)})" if isinstance(recording, str | os.PathLike) else ""
+    return f"recordings[{number}]{path}"
+
+
+def _refuse_audio(given: Any, sample_rate: float | None) -> None:
+    first = given[0] if isinstance(given, list | tuple) and given else given
+    if sample_rate is not None or is_file(first) or hasattr(first, "origin"):
+        raise ParameterError(
+            "This verifier has no encoder, so it takes embeddings. For recordings, open it as "
+            "roe.Verifier(key, point, encoder)."
+        )

@@ -1,0 +1,370 @@
+"""The class that chains embedding, `enroll`, `verify` and `rekey` over stored users."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import reprlib
+import secrets
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from roe._checks import Array, PathLike, as_path, some, whole
+from roe.encoders.protocol import Encoder, as_encoder
+from roe.errors import (
+    LockedError,
+    ParameterError,
+    TemplateError,
+    TwoVoicesError,
+    UnknownUserError,
+)
+from roe.keys import Key, as_key
+from roe.templates import Decision, OperatingPoint
+from roe.templates.normalisation import COHORT_SIZE
+from roe.templates.operating_point import normalisation_of, scheme_of, threshold_for
+from roe.verifier.binding import Binding
+from roe.verifier.cohort import Cohort
+from roe.verifier.database import Database, Tables, User
+from roe.verifier.embedding import Embedder
+
+
+class Verifier:
+    """A speaker verification system: it enrols users, stores their templates and decides attempts.
+
+    Each recording gets a protected template, and a user's score is the mean over theirs. That
+    score must reach the point's threshold, and also stand out from the same probe's scores against
+    up to 50 other users. From about ten users on, that keeps the false match rate near the
+    calibrated one on channels that calibration never saw.
+
+    Every change is one transaction. Threads may share a verifier, and processes its file.
+    ``name in users``, ``len(users)`` and ``list(users)`` tell who is enrolled.
+
+    Parameters
+    ----------
+    key : Key
+        The service's secret. Save it apart from the file: without it, nobody can log in.
+    point : OperatingPoint
+        From `calibrate`. It sets the scheme and the thresholds.
+    encoder : Encoder, optional
+        The one that the point was calibrated for. Without it, "recordings" are embeddings.
+    path : str or path, optional
+        An SQLite file, which is created for its owner alone if it is new. It is refused if it was
+        made with another key, encoder or scheme. By default the users are kept in memory.
+    max_failures : int or None
+        After so many failures in a row, a user is locked until `unlock`. None never locks.
+
+    Examples
+    --------
+    >>> data = roe.datasets.builtin("campp")
+    >>> users = roe.Verifier(roe.Key.generate(), roe.calibrate(data[16:]))
+    >>> users.enroll("alice", data.embeddings[:2])
+    >>> users.verify("alice", data.embeddings[7]), users.verify("alice", data.embeddings[8])
+    (Decision(accepted=True), Decision(accepted=False))
+    """
+
+    def __init__(
+        self,
+        key: Key,
+        point: OperatingPoint,
+        encoder: Encoder | None = None,
+        path: PathLike | None = None,
+        max_failures: int | None = 10,
+    ) -> None:
+        self._normalisation = normalisation_of(point)
+        assert point.stranger_limits is not None
+        self._limits = point.stranger_limits
+        self._point = point
+        self._embedder = Embedder(encoder, point.dim, self._limits.cosine)
+        self._max_failures = (
+            math.inf if max_failures is None else whole(max_failures, "max_failures", 1)
+        )
+        self._cohort = Cohort()
+        new_id = secrets.token_bytes(16).hex()
+        encoder_id = _encoder_id(point, encoder)
+        self._binding = Binding(new_id, as_key(key), encoder_id, point.dim, scheme_of(point))
+        self._threshold()  # refuses a scheme that has changed, before a file is made for it
+        self._database = Database(None if path in (None, ":memory:") else as_path(path))
+        with self._database.transaction(write=True) as tables:
+            if tables.is_blank():
+                tables.create(self._binding.settings())
+            tables.check_format()
+            stored = tables.settings()
+        self._binding = dataclasses.replace(self._binding, file_id=stored.get("id", ""))
+        self._binding.check(stored, self._database)
+
+    def enroll(
+        self, name: str, recordings: Any, sample_rate: float | None = None, *, replace: bool = False
+    ) -> None:
+        """Enrol a user.
+
+        Parameters
+        ----------
+        name : str
+            Compared exactly, and stored in the clear.
+        recordings : recording, or list of them
+            Anything that an encoder's ``embed`` takes. Without an encoder, embeddings of shape
+            (dim,) or (n, dim).
+        sample_rate : float, optional
+            Needed for samples, as in ``embed``.
+        replace : bool
+            Whether to enrol an existing user again. That revokes their templates and unlocks them.
+
+        Raises
+        ------
+        TwoVoicesError
+            If the recordings seem to hold two people. A recording is searched for a second voice
+            if it has 4 s of speech or more.
+        """
+        name = _as_name(name)
+        x, _ = self._embedder.enrolment(recordings, sample_rate)
+        user = User(name, secrets.token_bytes(16).hex().upper(), {})
+        with self._tables(write=True) as tables:
+            if tables.user(name) and not replace:
+                raise ParameterError(
+                    f"{reprlib.repr(name)} is enrolled already. Use add for more recordings, or "
+                    "pass replace=True to revoke the old ones."
+                )
+            tables.remove_user(name)
+            tables.add_user(name, user.enrolment, self._binding.place(name))
+            self._store(tables, user, x)
+
+    def add(self, name: str, recordings: Any, sample_rate: float | None = None) -> None:
+        """Add recordings to a user, which makes rejections rarer.
+
+        First make sure that the user is the one who asks. The check for a second voice is far
+        more lenient than `verify`, and counts no attempt.
+
+        Parameters
+        ----------
+        name, recordings, sample_rate
+            As in `enroll`.
+
+        Raises
+        ------
+        TwoVoicesError
+            As in `enroll`, and if a recording is a stranger to the user's templates.
+        """
+        x, labels = self._embedder.enrolment(recordings, sample_rate)
+        with self._tables(write=True) as tables:
+            user = _enrolled(tables, name)
+            enrolled = self._binding.open(user)
+            for embedding, label in zip(x, labels, strict=True):
+                if enrolled.score(embedding) < self._limits.score:
+                    raise TwoVoicesError(
+                        f"The voice in {label} seems to be another than that enrolled as "
+                        f"{reprlib.repr(name)}. To start afresh, use enroll(..., replace=True)."
+                    )
+            self._store(tables, user, x)
+
+    def verify(self, name: str, recording: Any, sample_rate: float | None = None) -> Decision:
+        """Decide whether a recording is a user's voice.
+
+        The attempt counts as a failure before it is scored, and until it is accepted. A recording
+        that cannot be embedded, such as silence, raises an error and does not count.
+
+        Parameters
+        ----------
+        name, recording, sample_rate
+            As in `enroll`, but one recording.
+
+        Returns
+        -------
+        Decision
+
+        Raises
+        ------
+        UnknownUserError, LockedError
+            If nobody has the name, or the user is locked.
+        TemplateError
+            If the user's templates are damaged. Enrol them again.
+        """
+        probe = self._embedder.probe(recording, sample_rate)
+        # Other threads wait, or the owner's own attempts under way could add up to a lock.
+        with self._database.lock:
+            with self._tables(write=True) as tables:
+                user = _enrolled(tables, name)
+                number = tables.count_attempt(user.name, self._max_failures)
+                others = tables.first_users(COHORT_SIZE + 1)
+            if number is None:
+                raise LockedError(
+                    f"{reprlib.repr(name)} is locked after {self._max_failures} failures in a row. "
+                    "Check who they are in another way, and call unlock."
+                )
+            score = self._binding.open(user).score(probe)
+            cohort = self._cohort.scores(others, self._binding, probe)
+            accepted = self._accepts(user.name, score, cohort)
+            if accepted:
+                # A change of key since the count must not undo the success, so none is checked.
+                with self._database.transaction(write=True) as tables:
+                    tables.clear_failures(user, until=number)
+        return Decision(score, accepted)
+
+    def find(self, recording: Any, sample_rate: float | None = None) -> list[str]:
+        """Return the users for whom `verify` would accept a recording, the best match first.
+
+        A stranger matches someone about as often as the false match rate times the number of
+        users: with 0.1 % and 100 users, one time in ten. And this counts no attempt, so it locks
+        nobody. Do not use it to log people in. Locked and damaged users are never returned.
+
+        Parameters
+        ----------
+        recording, sample_rate
+            As in `verify`.
+        """
+        probe = self._embedder.probe(recording, sample_rate)
+        with self._tables(write=False) as tables:
+            binding = self._binding
+            users = tables.unlocked_users(self._max_failures)
+            cohort = self._cohort.scores(tables.first_users(COHORT_SIZE + 1), binding, probe)
+        scores = {}
+        for user in users:
+            with suppress(TemplateError):
+                scores[user.name] = binding.open(user).score(probe)
+        threshold = self._threshold()
+        ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+        candidates = [name for name in ranked if scores[name] >= threshold]
+        return [name for name in candidates if self._accepts(name, scores[name], cohort)]
+
+    def remove(self, name: str) -> None:
+        """Remove a user, and overwrite their templates in the file.
+
+        Parameters
+        ----------
+        name : str
+            An enrolled user.
+        """
+        with self._tables(write=True) as tables:
+            tables.remove_user(_enrolled(tables, name).name)
+            self._cohort = Cohort()
+
+    def unlock(self, name: str) -> None:
+        """Forget a user's failures.
+
+        Parameters
+        ----------
+        name : str
+            An enrolled user.
+        """
+        with self._tables(write=True) as tables:
+            tables.clear_failures(_enrolled(tables, name))
+
+    def rekey(self, new_key: Key) -> None:
+        """Move every template to another key. No score or decision changes.
+
+        Save the new key first, and keep the old one until this returns: if the process is killed,
+        the whole file is under one of the two. Other processes must then open the file again.
+        Destroy old copies of the file, which the old key still opens.
+
+        Parameters
+        ----------
+        new_key : Key
+            The key to open the file with from now on.
+        """
+        damaged = set()
+        with self._database.lock:
+            moved = dataclasses.replace(self._binding, key=as_key(new_key))
+            with self._tables(write=True) as tables:
+                for user in tables.users():
+                    for row, old in user.templates.items():
+                        try:
+                            new = self._binding.rekey(user, old, new_key)
+                        except TemplateError:
+                            damaged.add(user.name)
+                        else:
+                            tables.put_template(user.name, new, row)
+                tables.set_settings(moved.settings())
+            self._binding = moved
+        if damaged:
+            warnings.warn(
+                "Damaged templates cannot be moved, and are still under the old key. Remove these "
+                f"users, or enrol them again:{some(sorted(damaged))}",
+                stacklevel=2,
+            )
+
+    def close(self) -> None:
+        """Close the verifier, as leaving a ``with`` block does. A file already has every change."""
+        self._database.close()
+        self._cohort = Cohort()
+
+    def __contains__(self, name: object) -> bool:
+        with self._tables(write=False) as tables:
+            return _is_name(name) and tables.user(_as_name(name)) is not None
+
+    def __len__(self) -> int:
+        with self._tables(write=False) as tables:
+            return tables.count()
+
+    def __iter__(self) -> Iterator[str]:
+        with self._tables(write=False) as tables:
+            return iter(tables.names())
+
+    def __enter__(self) -> Verifier:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Verifier({self._binding.scheme!r}, in {self._database})"
+
+    @contextmanager
+    def _tables(self, *, write: bool) -> Iterator[Tables]:
+        """Begin a transaction, unless another process has changed the key."""
+        with self._database.transaction(write=write) as tables:
+            self._binding.check_key(tables.settings(), self._database)
+            yield tables
+
+    def _threshold(self) -> float:
+        """Return the threshold on scores, unless a custom scheme has changed since calibration."""
+        binding = self._binding
+        return threshold_for(self._point, binding.scheme, binding.dim, 1, ("-", binding.encoder))
+
+    def _store(self, tables: Tables, user: User, x: Array) -> None:
+        for embedding in x:
+            tables.put_template(user.name, self._binding.enroll(user, embedding))
+
+    def _accepts(self, name: str, score: float, cohort: dict[str, float]) -> bool:
+        others = [value for other, value in cohort.items() if other != name][:COHORT_SIZE]
+        return bool(self._normalisation.accepts(np.array([score, *others]), self._threshold())[0])
+
+
+def _is_name(name: object) -> bool:
+    """Tell whether this is text that SQLite can store, which a lone surrogate is not."""
+    return isinstance(name, str) and name != "" and name.encode(errors="ignore").decode() == name
+
+
+def _as_name(name: object) -> str:
+    if not _is_name(name):
+        shown = ascii(name[:40]) if isinstance(name, str) else f"a {type(name).__name__}"
+        raise ParameterError(f"A user's name is valid text that is not empty, not {shown}.")
+    return str.__str__(name)
+
+
+def _enrolled(tables: Tables, name: object) -> User:
+    if (user := tables.user(_as_name(name))) is None:
+        raise UnknownUserError(f"Nobody is enrolled as {reprlib.repr(name)}.")
+    return user
+
+
+def _encoder_id(point: OperatingPoint, encoder: Encoder | None) -> str:
+    """Return the id of the encoder, or "" if nothing names one, if the point suits a verifier."""
+    if point.n_enroll != 1:
+        raise ParameterError(
+            f"The point is for templates that average n_enroll={point.n_enroll} recordings, and a "
+            "verifier keeps a template for each. Calibrate without n_enroll: that point fits users "
+            "with any number of recordings."
+        )
+    if encoder is None:
+        return point.encoder or ""
+    encoder = as_encoder(encoder)
+    if point.encoder not in (None, encoder.id) or point.dim != encoder.dim:
+        raise ParameterError(
+            f"The point was calibrated for {point.encoder or 'an unnamed encoder'} ({point.dim} "
+            f"dimensions), and this encoder is {encoder.id} ({encoder.dim} dimensions). Calibrate "
+            "on embeddings from this encoder."
+        )
+    return str(encoder.id)

@@ -1,0 +1,68 @@
+"""Telling whether an enrolment holds two voices, in one recording or across several.
+
+Embeddings are ordered along their first principal direction, and cut into the two sides that differ
+most. One person's two sides are still alike, and two people's are no more alike than strangers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from roe._checks import Array
+from roe._embeddings import unit
+from roe.audio.waves import SAMPLE_RATE
+from roe.errors import TwoVoicesError
+
+FEWEST_SECONDS = 2  # on each side. With less, one person's sides differ as much as strangers do
+
+
+def check_recording(wave: Array, embed: Callable[[Array], Array], limit: float, label: str) -> None:
+    """Refuse preprocessed speech in which two people take turns."""
+    seconds = np.array_split(np.asarray(wave), max(1, len(wave) // SAMPLE_RATE))
+    pieces = [piece for piece in seconds if piece.min() < piece.max()]
+    if len(pieces) < 2 * FEWEST_SECONDS:
+        return
+    sides = _two_sides(unit(np.stack([embed(piece) for piece in pieces])), FEWEST_SECONDS)
+    first, second = (embed(np.concatenate([pieces[i] for i in side])) for side in sides)
+    if unit(first) @ unit(second) < limit:
+        raise TwoVoicesError(
+            f"There seem to be two voices in {label}, and both could then log in. Record the user "
+            "alone, in a quiet place."
+        )
+
+
+def check_recordings(x: Array, limit: float, labels: Sequence[str]) -> None:
+    """Refuse embeddings of which one, or one group, is a stranger to the rest."""
+    if len(x) < 2:
+        return
+    x = unit(x)
+    total = x.sum(axis=0)
+    odd_one = int(np.argmin(np.vecdot(x, unit(total - x))))
+    # Where two people give several recordings each, every one resembles the mean of the others.
+    for odd in ([odd_one], min(_two_sides(x, 1), key=len)):
+        side = x[odd].sum(axis=0)
+        if unit(side) @ unit(total - side) < limit:
+            rest = np.delete(labels, odd)
+            raise TwoVoicesError(
+                f"The voice in {_listed([labels[i] for i in odd])} seems to be another than in "
+                f"{_listed(list(rest)) if len(rest) == len(odd) else 'the other recordings'}, and "
+                "both could then log in. Give recordings of the user alone."
+            )
+
+
+def _two_sides(x: Array, fewest: int) -> tuple[Array, Array]:
+    """Return the rows on each side of the cut that leaves the most variance between the sides."""
+    centred = x - x.mean(axis=0)
+    direction = np.linalg.svd(centred, full_matrices=False).Vh[0]
+    order = np.argsort(centred @ direction)
+    sizes = np.arange(fewest, len(x) - fewest + 1)
+    sums = centred[order].cumsum(axis=0)[sizes - 1]
+    between = np.sum(sums**2, axis=1) / (sizes * (len(x) - sizes))
+    cut = sizes[between.argmax()]
+    return np.sort(order[:cut]), np.sort(order[cut:])
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(labels[:5]) + (f" and {len(labels) - 5} more" if labels[5:] else "")

@@ -1,0 +1,57 @@
+"""What 0.4.0 added to released/. Like the rest of that folder, it is never remade."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import roe
+
+RELEASED = Path(__file__).with_name("released")
+VECTORS = json.loads((RELEASED / "vectors-4.json").read_text(encoding="utf-8"))
+KEY = roe.Key(bytes(range(32)))
+VOICES = np.array([(i * i * 37 + i * 11) % 101 - 50 for i in range(96)]).reshape(3, 32)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return shutil.copy(RELEASED / "verifier-1.db", tmp_path)
+
+
+def test_an_operating_point_opens_whole(tmp_path):
+    roe.OperatingPoint.load(RELEASED / "point-3.json").save(tmp_path / "again.json")
+    files = tmp_path / "again.json", RELEASED / "point-3.json"
+    again, old = (json.loads(file.read_bytes()) for file in files)
+    assert {name: again[name] for name in old} == old | {"format": again["format"]}
+
+
+def test_a_verifiers_file_keeps_its_users_scores_and_failures(path):
+    users = roe.Verifier(KEY, roe.OperatingPoint.load(RELEASED / "point-3.json"), path=path)
+    assert list(users) == ["locked", "two", "zoë"]
+    for name, voice in zip(("zoë", "two"), VOICES, strict=False):
+        decision = users.verify(name, voice + 9)
+        assert decision.score == pytest.approx(VECTORS["verifier scores"][name], abs=1e-6)
+        assert decision.accepted
+    with pytest.raises(roe.errors.LockedError):
+        users.verify("locked", VOICES[2])
+    users.unlock("locked")
+    users.rekey(KEY.derive("new"))
+    assert users.find(VOICES[2]) == ["locked"]
+
+
+def test_a_verifiers_file_is_as_the_manual_describes_it(path):
+    with closing(sqlite3.connect(path)) as connection:
+        settings = dict(connection.execute("SELECT name, value FROM settings"))
+        query = "SELECT name, enrolment, place, template FROM users JOIN templates USING (name)"
+        rows = connection.execute(query).fetchall()
+    file_id = settings["id"]
+    assert settings["key check"] == KEY.derive("verifier/key", file_id).to_bytes().hex()
+    assert len(rows) == 4
+    for name, enrolment, place, template in rows:
+        assert place == KEY.derive("verifier/place", file_id, name).to_bytes()[:8]
+        context = (name, "test/1", file_id, enrolment.hex().upper())
+        assert roe.verify(template, VOICES[0], KEY, threshold=-1.0, context=context)

@@ -1,0 +1,223 @@
+"""The verifier's file: what it holds, what it is bound to, and what it survives."""
+
+import dataclasses
+import signal
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import roe
+from roe.errors import AuthenticationError, DataError, InvalidKeyError, LockedError, TemplateError
+
+from support import KEY, Signs, linux_only, population
+
+NEW_KEY = KEY.derive("new")
+CHILD = """
+import os, sys, numpy as np, roe
+folder, number = sys.argv[1:]
+voices = np.load(f"{folder}/voices.npy")
+key = roe.Key.from_seed(1)
+users = roe.Verifier(key, roe.OperatingPoint.load(f"{folder}/point"), path=f"{folder}/users.db")
+"""
+
+
+def sql(path, statement, *values):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement, values).fetchall()
+
+
+def templates_of(path, name):
+    return [row[0] for row in sql(path, "SELECT template FROM templates WHERE name = ?", name)]
+
+
+@pytest.fixture
+def start(point, voices, tmp_path):
+    """Return a function that runs code in another process, with the verifier open there."""
+    point.save(tmp_path / "point")
+    np.save(tmp_path / "voices.npy", voices)
+    return lambda code, number=0: subprocess.Popen(
+        [sys.executable, "-c", CHILD + code, tmp_path, str(number)]
+    )
+
+
+@linux_only
+@pytest.mark.parametrize("exists", [False, True])
+def test_only_its_owner_can_read_it(exists, point, path):
+    if exists:
+        path.touch(0o644)
+    roe.Verifier(KEY, point, path=path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_it_holds_no_key_and_no_embedding(users, voices, path):
+    users.verify("0", voices[0, 5])
+    data = path.read_bytes()
+    secrets = [KEY.to_bytes(), KEY.to_bytes().hex().encode()]
+    secrets += [x[:4].astype(kind).tobytes() for x in voices[0] for kind in ("f2", "f4", "f8")]
+    assert not any(secret in data for secret in secrets)
+    assert [file.name for file in path.parent.iterdir()] == ["users.db"]
+
+
+@pytest.mark.parametrize("how", ["remove", "replace", "rekey"])
+def test_an_old_template_is_overwritten(how, users, voices, path):
+    wrapped_keys = [template[-32 - 256 - 32 :][:32] for template in templates_of(path, "2")]
+    assert [part in path.read_bytes() for part in wrapped_keys] == [True, True]
+    {
+        "remove": lambda: users.remove("2"),
+        "replace": lambda: users.enroll("2", voices[9, 0], replace=True),
+        "rekey": lambda: users.rekey(NEW_KEY),
+    }[how]()
+    assert not any(part in path.read_bytes() for part in wrapped_keys)
+
+
+def test_another_key_encoder_or_scheme_is_refused_at_once(users, point, path):
+    before = path.read_bytes()
+    others = {
+        "another key": (NEW_KEY, point),
+        "not other/1": (KEY, dataclasses.replace(point, encoder="other/1")),
+        "32 dimensions": (KEY, roe.calibrate(population(dim=32))),
+        "BioHash": (KEY, roe.calibrate(population(), roe.BioHash())),
+    }
+    for cause, arguments in others.items():
+        with pytest.raises(roe.RoeError, match=cause):
+            roe.Verifier(*arguments, path=path)
+    assert path.read_bytes() == before
+    assert len(roe.Verifier(KEY, roe.calibrate(population(), fmr=0.01), path=path)) == 5
+
+
+def test_a_schemes_secret_is_checked_and_not_stored(path):
+    @dataclasses.dataclass(frozen=True)
+    class Peppered(Signs):
+        pepper: str = dataclasses.field(repr=False)
+
+    data = population(8, 4)
+    first, second = (roe.calibrate(data, Peppered(word), fmr=0.1) for word in ("hush", "other"))
+    roe.Verifier(KEY, first, path=path)
+    assert b"hush" not in path.read_bytes()
+    with pytest.raises(roe.RoeError, match="other weights or secrets"):
+        roe.Verifier(KEY, second, path=path)
+
+
+def test_other_files_are_refused_and_left_alone(point, tmp_path):
+    KEY.save(tmp_path / "key")
+    sql(tmp_path / "shop", "CREATE TABLE users (name)")
+    roe.Verifier(KEY, point, path=tmp_path / "later")
+    sql(tmp_path / "later", "PRAGMA user_version = 2")
+    causes = {"key": "not a database", "shop": "another program", "later": "later release"}
+    for name, cause in causes.items():
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(DataError, match=cause):
+            roe.Verifier(KEY, point, path=tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before
+    for path in (tmp_path, tmp_path / "no" / "users.db"):
+        with pytest.raises(DataError, match="Cannot use"):
+            roe.Verifier(KEY, point, path=path)
+
+
+def test_any_file_name_will_do_and_a_change_of_folder_does_not_matter(point, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    users = roe.Verifier(KEY, point, path="a b?mode=ro#%41é.db")
+    roe.Verifier(KEY, point, path=":memory:")
+    monkeypatch.chdir("/")
+    assert len(users) == 0
+    assert [file.name for file in tmp_path.iterdir()] == ["a b?mode=ro#%41é.db"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE templates SET template = substr(template, 1, 99) WHERE name = '1'",
+        "UPDATE templates SET template = CAST(template AS TEXT) || 'x' WHERE name = '1'",
+        "UPDATE templates SET template = 7 WHERE name = '1'",
+        "UPDATE templates SET template = (SELECT template FROM templates) WHERE name = '1'",
+        "UPDATE users SET enrolment = 'x' WHERE name = '1'",
+    ],
+)
+def test_a_damaged_row_stops_only_its_own_user(damage, users, voices, path):
+    assert users.verify("0", voices[0, 5])
+    sql(path, damage)
+    with pytest.warns(UserWarning, match="still under the old key.*\n  1$"):
+        users.rekey(NEW_KEY)
+    with pytest.raises(TemplateError, match="'1'.*replace=True"):
+        users.verify("1", voices[1, 5])
+    assert users.verify("0", voices[0, 5])
+    assert (users.find(voices[2, 5]), users.find(voices[1, 5])) == (["2"], [])
+    users.enroll("1", voices[1, 0], replace=True)
+    assert users.verify("1", voices[1, 5])
+
+
+def test_a_user_without_templates_is_damaged(users, voices, path):
+    sql(path, "DELETE FROM templates WHERE name = '1'")
+    with pytest.raises(TemplateError):
+        users.verify("1", voices[1, 5])
+    assert users.verify("0", voices[0, 5])
+
+
+def test_a_revoked_template_does_not_open_again(users, voices, path):
+    old = templates_of(path, "0")[0]
+    users.enroll("0", voices[9, 0], replace=True)
+    sql(path, "UPDATE templates SET template = ? WHERE name = '0'", old)
+    with pytest.raises(AuthenticationError):
+        users.verify("0", voices[0, 5])
+
+
+def test_a_verifier_left_with_the_old_key_writes_nothing(users, point, voices, path):
+    roe.Verifier(KEY, point, path=path).rekey(NEW_KEY)
+    before = path.read_bytes()
+    for call in (users.enroll, users.add, users.verify):
+        with pytest.raises(InvalidKeyError, match="last rekey"):
+            call("0", voices[0, 5])
+    assert path.read_bytes() == before
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "call", ["users.enroll('0', voices[9, :4], replace=True)", "users.rekey(key.derive('new'))"]
+)
+def test_a_killed_process_loses_nothing(call, users, voices, start):
+    code = f"""
+from roe.verifier.database import Tables
+put, done = Tables.put_template, []
+def put_until_killed(self, *arguments):
+    self._execute("PRAGMA cache_size = 1")  # so that changes reach the file before the commit
+    put(self, *arguments)
+    done.append(1)
+    if len(done) == 3:
+        os.kill(os.getpid(), 9)
+Tables.put_template = put_until_killed
+{call}
+"""
+    assert start(code).wait() == -signal.SIGKILL
+    assert [users.find(own[5]) for own in voices[:5]] == [[str(i)] for i in range(5)]
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_threads_share_it_and_get_ten_attempts_between_them(in_file, point, voices, path):
+    users = roe.Verifier(KEY, point, path=path if in_file else None)
+
+    def attempt(y):
+        try:
+            return users.verify("0", y).accepted
+        except LockedError:
+            return None
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(users.enroll, map(str, range(16)), voices[:16, 0]))
+        assert all(pool.map(attempt, np.tile(voices[0, :1], (40, 1))))
+        outcomes = list(pool.map(attempt, np.tile(-voices[0, :1], (40, 1))))
+    assert (len(users), outcomes.count(False), outcomes.count(None)) == (16, 10, 30)
+
+
+def test_processes_share_a_new_file(start, point, voices, path):
+    code = """
+for i in range(int(number), 30, 3):
+    users.enroll(str(i), voices[i, 0])
+    assert users.verify(str(i), voices[i, 0])
+"""
+    assert [child.wait() for child in [start(code, number) for number in range(3)]] == [0, 0, 0]
+    assert sorted(map(int, roe.Verifier(KEY, point, path=path))) == list(range(30))
