@@ -19,6 +19,7 @@ BENCHMARKS = {
     "matching": codes.matching,
     "search": codes.search,
     "verify": services.verify,
+    "verifier": services.verifier,
     "split": services.split,
     "import": services.importing,
     "ge2e": encoders.ge2e,

@@ -1,135 +1,110 @@
-"""Go from audio to scores, then calibrate, enrol, verify, change the key and revoke a template.
+"""Go from recordings to decisions: enrol, verify, find, lock out, change the key and remove.
 
     python examples/enroll_verify.py [FOLDER] [--encoder rawnet3] [--checkpoint model.pt]
 
-FOLDER has a subfolder for each speaker. By default it is three synthetic voices. A threshold and
-its test need different speakers, and many, so the built-in embeddings stand in for a small folder.
+FOLDER is LibriSpeech, or has a subfolder for each speaker. By default it is three synthetic voices.
 """
 
 import argparse
-import sqlite3
-from contextlib import closing
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from options import add_encoder_options, embed, run
+from options import add_encoder_options, load_corpus, load_encoder, run
 
 import roe
 
 FEWEST_SPEAKERS = 14  # half of them calibrate, and an FMR of 1 % takes 7
+ENOUGH_SPEAKERS = 40  # likewise for 0.1 %
 
 
-class Service:
-    """Keeps templates in a database, and the key and the enrolment counters apart from it."""
-
-    def __init__(self, database, point):
-        self.database = database
-        self.point = point
-        self.key = roe.Key.generate()  # key.save(path) keeps it
-        self.counters = {}  # restoring an old database must not wind these back
-        database.execute("CREATE TABLE templates (name TEXT PRIMARY KEY, template BLOB)")
-
-    def context(self, name):
-        """Name the user, the encoder and the number of the enrolment."""
-        return name, self.point.encoder, self.counters[name]
-
-    def store(self, name, stored):
-        """Write a template's bytes."""
-        self.database.execute("REPLACE INTO templates VALUES (?, ?)", (name, stored))
-
-    def stored(self, name):
-        """Read a template's bytes."""
-        rows = self.database.execute("SELECT template FROM templates WHERE name = ?", (name,))
-        return rows.fetchone()[0]
-
-    def enroll(self, name, embedding):
-        """Enrol a user. Raising the counter revokes any earlier template."""
-        self.counters[name] = self.counters.get(name, 0) + 1
-        self.store(name, roe.enroll(embedding, self.key, context=self.context(name)).to_bytes())
-
-    def accepts(self, name, probe):
-        """Return whether the probe is that user's voice."""
-        stored = self.stored(name)
-        context = self.context(name)
-        return roe.verify(stored, probe, self.key, threshold=self.point, context=context).accepted
-
-    def change_key(self):
-        """Move every template to a new key."""
-        new_key = roe.Key.generate()
-        for name in self.counters:
-            moved = roe.rekey(self.stored(name), self.key, new_key, context=self.context(name))
-            self.store(name, moved.to_bytes())
-        self.key = new_key
+def calibrate(corpus, encoder, cache):
+    """Return an operating point, and the recordings that are left to try it on."""
+    speakers = np.unique(corpus.speakers)
+    if len(speakers) >= FEWEST_SPEAKERS:
+        print("1. Calibrate on half of the speakers")
+        is_user = np.isin(corpus.speakers, speakers[::2])
+        others = roe.datasets.embed(corpus[~is_user], encoder, cache=cache)
+        fmr = 0.001 if len(speakers) >= ENOUGH_SPEAKERS else 0.01
+        return roe.calibrate(others, fmr=fmr), corpus[is_user]
+    for others in map(roe.datasets.builtin, ("ge2e", "campp")):
+        if others.encoder == encoder.id:
+            print("1. Calibrate on the built-in embeddings of other speakers, from this encoder")
+            return roe.calibrate(others, fmr=0.001), corpus
+    print("1. Calibrate on these same few speakers, which shows the calls and measures nothing")
+    return roe.calibrate(roe.datasets.embed(corpus, encoder, cache=cache), fmr=0.1), corpus
 
 
-def show_scores(data):
-    """Hash every recording as the paper does, and print the mean scores."""
-    codes = roe.roe_hash(data.embeddings, roe.Key.generate())
-    for name in np.unique(data.speakers)[:3]:
-        first, *rest = np.flatnonzero(data.speakers == name)
-        scores = roe.soft_match(codes[first], codes)
-        others = scores[data.speakers != name]
-        if rest and len(others):
-            print(f"  {name}: same speaker {scores[rest].mean():.3f}, others {others.mean():.3f}")
+def enroll_everyone(users, corpus):
+    """Enrol each speaker's first recording, and return their recordings from other sessions."""
+    later = {}
+    for name, first in zip(*np.unique(corpus.speakers, return_index=True), strict=True):
+        try:
+            users.enroll(name, corpus.paths[first])
+        except (roe.errors.AudioError, roe.errors.TwoVoicesError) as error:
+            print(f"  {name} is left out. {error}")
+            continue
+        is_later = (corpus.speakers == name) & (corpus.groups != corpus.groups[first])
+        later[str(name)] = [corpus.paths[row] for row in np.flatnonzero(is_later)]
+    print(f"  {len(users)} users, with one recording each")
+    return later
 
 
-def verify_everyone(service, users):
-    """Enrol each user's first recording, and try everything from other sessions against it."""
+def verify_everyone(users, later):
+    """Try each recording under its speaker's name, and under two other names."""
     owners = []
     impostors = []
-    for name, first in zip(*np.unique(users.speakers, return_index=True), strict=True):
-        service.enroll(name, users.embeddings[first])
-        is_owner = users.speakers == name
-        later = users.embeddings[is_owner & (users.groups != users.groups[first])]
-        owners += [service.accepts(name, y) for y in later]
-        impostors += [service.accepts(name, y) for y in users.embeddings[~is_owner][:1000]]
-    print(f"  Each template has {len(service.stored(name))} bytes.")
+    for name, paths in later.items():
+        others = [other for other in users if other != name]
+        for number, path in enumerate(paths):
+            try:
+                wave = roe.preprocess(path)
+                owners.append(users.verify(name, wave).accepted)
+            except roe.errors.AudioError as error:
+                print(f"  Left out: {error}")
+                continue
+            claimed = np.roll(others, len(owners) + number)[:2]
+            impostors += [users.verify(other, wave).accepted for other in claimed]
     print(f"  Owners accepted:    {sum(owners)} of {len(owners)}")
-    print(f"  Impostors accepted: {sum(impostors)} of {len(impostors)} ({np.mean(impostors):.2%})")
+    print(f"  Impostors accepted: {sum(impostors)} of {len(impostors)}")
 
 
-def revoke(service, name, embedding):
-    """Enrol a user again, and show that the old template no longer opens."""
-    old = service.stored(name)
-    service.enroll(name, embedding)
-    print("  The new template", "accepts." if service.accepts(name, embedding) else "rejects.")
-    service.store(name, old)
+def lock_out(users, name, impostor):
+    """Fail until the user is locked, and unlock them."""
+    users.unlock(name)
     try:
-        service.accepts(name, embedding)
-    except roe.errors.AuthenticationError as error:
-        print(f"  The old template fails: {error}")
+        for _ in range(11):
+            users.verify(name, impostor)
+    except roe.errors.LockedError as error:
+        print(f"  {error}")
+    users.unlock(name)
 
 
 def main(args):
-    """Run the whole life of some templates."""
-    data = embed(roe.datasets.folder(args.folder), args, progress=False)
-    print(f"1. From audio to scores: {len(data)} recordings, with roe_hash and soft_match")
-    show_scores(data)
-
-    if len(set(data.speakers)) < FEWEST_SPEAKERS:
-        print(
-            f"\nThat is too few speakers to set a threshold and test it, which takes "
-            f"{FEWEST_SPEAKERS}.\nThe rest uses the built-in embeddings of real people, from "
-            "LibriSpeech and the CAM++ encoder."
-        )
-        data = roe.datasets.builtin("campp")
-    is_user = np.isin(data.speakers, np.unique(data.speakers)[::2])
-    users = data[is_user]
-    print("\n2. Calibrate the default scheme on half of the speakers")
-    point = roe.calibrate(data[~is_user], fmr=0.01)
+    """Run the whole life of a verifier."""
+    encoder = load_encoder(args)
+    point, corpus = calibrate(load_corpus(args.folder), encoder, args.cache or False)
     print(point)
+    key = roe.Key.generate()  # key.save(path) keeps it
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "users.db")
+        with roe.Verifier(key, point, encoder, path, max_failures=None) as users:
+            print("\n2. Enrol, and verify recordings from other sessions")
+            later = enroll_everyone(users, corpus)
+            verify_everyone(users, later)
 
-    with closing(sqlite3.connect(":memory:")) as database:
-        service = Service(database, point)
-        print("\n3. Enrol and verify the other half")
-        verify_everyone(service, users)
-        print("\n4. Change the key, and revoke a template")
-        service.change_key()
-        revoke(service, users.speakers[0], users.embeddings[0])
-    print(
-        "\nA threshold holds its rate only on recordings like those that set it. For your own\n"
-        "microphones, rooms and lines, calibrate on your own: pass this script their folder."
-    )
+        recordings = {name: paths[0] for name, paths in later.items() if paths}
+        if len(recordings) < 2:
+            raise SystemExit("The rest needs two users who each have a second session.")
+        name, *_, other = recordings
+        with roe.Verifier(key, point, encoder, path) as users:
+            print("\n3. Open the file again, and let an impostor keep trying")
+            lock_out(users, name, recordings[other])
+            print("\n4. Change the key, and find who speaks")
+            users.rekey(roe.Key.generate())  # a real service saves the new key first
+            print(f"  A recording of {name} matches {users.find(recordings[name])}")
+            users.remove(name)
+            print(f"  Once they are removed, it matches {users.find(recordings[name])}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import argparse
 from functools import partial
 
 import numpy as np
-from options import add_encoder_options, load_encoder, run
+from options import add_encoder_options, load_corpus, load_encoder, run
 
 import roe
 from roe.evaluation import Report, Table
@@ -71,7 +71,7 @@ def compare_with_augmented_map(embed):
 
 def main(args):
     """Print both experiments."""
-    corpus = roe.datasets.folder(args.folder)
+    corpus = load_corpus(args.folder)
     encoder = load_encoder(args)
     cache = args.cache or False
     result = roe.evaluation.robustness(

@@ -2,13 +2,13 @@
 
     python examples/one_speaker.py FOLDER [--encoder model.onnx]
 
-FOLDER has a subfolder for each speaker, with two recordings or more, and 20 speakers or more.
+FOLDER has a subfolder for each speaker, with three recordings or more, and 20 speakers or more.
 """
 
 import argparse
 
 import numpy as np
-from options import add_encoder_options, load_encoder, run
+from options import add_encoder_options, load_corpus, load_encoder, run
 
 import roe
 
@@ -24,12 +24,35 @@ def with_background(wave, voice, decibels):
     return wave + voice * level(wave) / level(voice) * 10 ** (-decibels / 20)
 
 
+def show_refusals(users, paths):
+    """Print how many enrolments a verifier refuses, given each speaker's files."""
+    waves = [[np.asarray(roe.preprocess(path)) for path in own] for own in paths]
+    pairs = [(a, b) for step in (1, 2) for a, b in zip(waves, waves[step:], strict=False)]
+    cases = {
+        "One person, one recording": [[wave] for own in waves for wave in own],
+        "One person, two sessions joined": [[np.r_[own[0], own[-1]]] for own in waves],
+        "One person, three recordings": [[own[0], own[len(own) // 2], own[-1]] for own in waves],
+        "Two people in turn": [[np.r_[a[0], b[0]]] for a, b in pairs],
+        "One of three recordings by another": [[a[0], a[-1], b[0]] for a, b in pairs],
+        "Two recordings by each": [[a[0], a[-1], b[0], b[-1]] for a, b in pairs],
+    }
+    for name, enrolments in cases.items():
+        refused = 0
+        for recordings in enrolments:
+            try:
+                users.enroll("user", recordings, sample_rate=16_000, replace=True)
+            except roe.errors.TwoVoicesError:
+                refused += 1
+        print(f"{name}: a verifier refuses {refused} of {len(enrolments)}.")
+
+
 def main(args):
     """Print how often such recordings are accepted, at a threshold set on clean ones."""
     encoder = load_encoder(args)
-    corpus = roe.datasets.folder(args.folder)
+    corpus = load_corpus(args.folder)
     data = roe.datasets.embed(corpus, encoder, cache=args.cache or False)
-    threshold = roe.calibrate(data).threshold
+    point = roe.calibrate(data)
+    threshold = point.threshold
     key = roe.Key.generate()
     recordings = {}
     for speaker, path in zip(corpus.speakers, corpus.paths, strict=True):
@@ -54,6 +77,7 @@ def main(args):
         f"Two speakers in turn: {both.mean():.0%} of the two pass, "
         f"and both in {both.all(axis=0).mean():.0%} of the templates."
     )
+    show_refusals(roe.Verifier(key, point, encoder), list(recordings.values()))
     for decibels in (20, 10, 5, 0):
         rates = []
         for number in range(3):  # each of three speakers is the background of all the others

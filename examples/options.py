@@ -1,6 +1,7 @@
 """The command-line options that the examples share, and the steps that follow from them."""
 
 import sys
+from pathlib import Path
 
 import roe
 
@@ -38,6 +39,13 @@ def load_encoder(args):
     return roe.OnnxEncoder.from_pretrained(model, front_end=args.front_end, device=args.device)
 
 
+def load_corpus(root):
+    """Return the recordings of LibriSpeech, or of a folder with a subfolder for each speaker."""
+    first = next(Path(root).glob("**/*.flac"), Path())
+    is_librispeech = first.stem.split("-")[:-1] == [first.parent.parent.name, first.parent.name]
+    return roe.datasets.librispeech(root) if is_librispeech else roe.datasets.folder(root)
+
+
 def embed(corpus, args, **more):
     """Embed a corpus as the options say."""
     return roe.datasets.embed(corpus, load_encoder(args), cache=args.cache or False, **more)
@@ -46,7 +54,7 @@ def embed(corpus, args, **more):
 def load_data(args):
     """Return the embeddings that the options name: by default, the built-in ones from CAM++."""
     if args.folder:
-        return embed(roe.datasets.folder(args.folder), args)
+        return embed(load_corpus(args.folder), args)
     if args.encoder or args.checkpoint:
         sys.exit("An encoder needs recordings, such as --folder ROOT.")
     if args.embeddings:

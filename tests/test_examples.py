@@ -15,25 +15,36 @@ from compare_schemes import load_attribute
 import roe
 from roe.schemes.registry import standalone_schemes
 
-from support import KEY, ROOT, VOICES, population, python
+from support import KEY, ROOT, SHARED, VOICES, needs_shared, population, python
 
 EXAMPLES = ROOT / "examples"
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_demo_verifies_other_speakers_than_it_calibrates_on(tmp_path):
+def test_the_demo_goes_from_recordings_to_right_decisions(tmp_path):
     output = python(EXAMPLES / "enroll_verify.py", cwd=tmp_path)
-    scores = np.float64(re.findall(r"same speaker ([\d.]+), others ([\d.]+)", output))
-    assert scores.shape == (3, 2)
-    assert (scores[:, 0] > scores[:, 1]).all()
+    assert re.findall(r"accepted: +(\d+ of \d+)", output) == ["9 of 9", "0 of 18"]
+    assert "is locked after 10 failures" in output
+    assert re.findall(r"matches (.*)", output) == ["['synthetic-cori']", "[]"]
+
+
+@needs_shared
+def test_the_demo_verifies_other_real_speakers_than_it_calibrates_on(tmp_path):
+    output = python(EXAMPLES / "enroll_verify.py", SHARED / "speech", cwd=tmp_path)
     assert "From 26 speakers" in output
-    owners, impostors = (
-        int(a) / int(b) for a, b in re.findall(r"accepted: +(\d+) of (\d+)", output)
-    )
-    assert owners > 0.85
-    assert impostors < 0.03
-    assert "The new template accepts.\n  The old template fails" in output
+    owners, impostors = (int(a) / int(b) for a, b in re.findall(r": +(\d+) of (\d+)", output))
+    assert owners > 0.35
+    assert impostors < 0.02
+
+
+def test_a_user_of_a_verifier_learns_about_the_others():
+    output = python(EXAMPLES / "verifier_attacks.py", "--trials", 1)
+    plain, verifier = map(float, re.search(r"100 probes: (.*)%, (.*)%", output).groups())
+    assert verifier <= plain < 50
+    auc, before, after = re.search(r" 5 users.* of (\S+)\. In.* (\S+) to (\S+),", output).groups()
+    assert float(auc) > 0.8
+    assert float(after) > float(before) + 0.2
 
 
 def test_the_papers_method_scores_the_owner_above_another_voice(tmp_path):

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from options import load_encoder
+from options import load_corpus, load_encoder
 
 import roe
 from benchmarks.plain_rawnet3 import PlainRawNet3
@@ -50,7 +50,7 @@ def rawnet3(_):
 
 def race_files(name, args, encoder, theirs):
     """Go from files to embeddings, with roe's defaults and with a peer."""
-    corpus = roe.datasets.folder(args.folder)
+    corpus = load_corpus(args.folder)
     work = partial(roe.datasets.embed, corpus, encoder, progress=False)
     race(f"{len(corpus)} files, {name}", work, lambda: [theirs(p) for p in corpus.paths], 2)
 

@@ -2,10 +2,15 @@
 
 import subprocess
 import sys
+import tempfile
 from functools import partial
+from pathlib import Path
+
+import numpy as np
+from options import embed, load_corpus, load_encoder
 
 import roe
-from benchmarks.timing import KEY, peer, race, speech
+from benchmarks.timing import KEY, RNG, peer, race, seconds, speech
 
 
 def verify(_):
@@ -20,6 +25,28 @@ def verify(_):
         return roe.verify(roe.Template.from_bytes(stored), y, KEY, threshold=0.5, context=context)
 
     race("verify", work, lambda: encoder.embed(wave, preprocess=False), repeats=20)
+
+
+def verifier(args):
+    """Verify and find 3 s of speech among users in a file, against only embedding it."""
+    encoder = load_encoder(args)
+    corpus = load_corpus(args.folder)
+    data = embed(corpus[:64], args, progress=False)
+    point = roe.calibrate(data, fmr=0.1)
+    samples = np.array(roe.preprocess(corpus.paths[0])[:48_000])
+    embedding = partial(encoder.embed, samples, 16_000)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "users.db")
+        users = roe.Verifier(KEY, point, encoder, path)
+        users.enroll("owner", corpus.paths[0])
+        strangers = roe.Verifier(KEY, point, path=path)
+        for count in (100, 1000, 10_000):
+            for number in range(len(users), count):
+                x = RNG.standard_normal(encoder.dim) + 0.1 * RNG.standard_normal((3, encoder.dim))
+                strangers.enroll(f"user {number}", x)
+            verify = partial(users.verify, "owner", samples, 16_000)
+            race(f"Verifier.verify, {count:,} users of 3 recordings", verify, embedding, repeats=5)
+            print(f"  find takes {seconds(partial(users.find, samples, 16_000)):.2f} s")
 
 
 def split(_):
