@@ -62,7 +62,7 @@ def test_a_hidden_field_that_format_1_stored_still_opens_and_rekey_removes_it():
     class Hidden(roe.Scheme):
         pepper: str = field(repr=False)
 
-        def hash(self, x, key):
+        def hash_with(self, x, key):
             return x > 0
 
     stored = bytes.fromhex(VECTORS["format 1, with a hidden field"])

@@ -11,6 +11,8 @@ import pytest
 
 import roe
 
+from support.custom_schemes import ReliableBits
+
 RELEASED = Path(__file__).with_name("released")
 VECTORS = json.loads((RELEASED / "vectors-4.json").read_text(encoding="utf-8"))
 KEY = roe.Key(bytes(range(32)))
@@ -27,6 +29,14 @@ def test_an_operating_point_opens_whole(tmp_path):
     files = tmp_path / "again.json", RELEASED / "point-3.json"
     again, old = (json.loads(file.read_bytes()) for file in files)
     assert {name: again[name] for name in old} == old | {"format": again["format"]}
+
+
+def test_an_operating_point_knows_its_custom_scheme_by_behaviour():
+    path = RELEASED / "point-3-custom.json"
+    assert roe.OperatingPoint.load(path, ReliableBits()).behaviour.n_enroll == 2
+    changed = type("ReliableBits", (ReliableBits,), {"probe_with": lambda _, y, pad: (y > 1) ^ pad})
+    with pytest.raises(roe.RoeError, match="gives other scores"):
+        roe.OperatingPoint.load(path, changed())
 
 
 def test_a_verifiers_file_keeps_its_users_scores_and_failures(path):

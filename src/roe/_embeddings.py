@@ -91,3 +91,9 @@ def blocks(count: int, width: int, values: int = BLOCK_VALUES) -> Iterator[slice
     """Cut `count` rows of a width into slices of about so many values."""
     size = max(1, values // max(1, width))
     return (slice(start, start + size) for start in range(0, count, size))
+
+
+def renumber(indices: Array, count: int) -> tuple[Array, Array]:
+    """Return the distinct indices and each index's place among them, without sorting."""
+    used = np.bincount(indices, minlength=count) > 0
+    return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[indices]

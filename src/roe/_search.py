@@ -15,8 +15,7 @@ from roe.matching.base import Matcher
 from roe.matching.pairs import as_rows
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.hits import Hits
-from roe.schemes.keyed import Keyed
-from roe.schemes.scorer import codes_and_probes
+from roe.schemes.keyed import Keyed, codes_and_probes
 
 BLOCK_SCORES = 2**22
 BLOCK_PROBES = 256

@@ -84,7 +84,7 @@ def test_bad_experiments(arguments, cause):
 
 def test_identification_ranks_and_counts_ties_against_the_probe():
     class Blind(roe.Scheme):
-        def hash(self, x, key):
+        def hash_with(self, x, key):
             return np.zeros((*x.shape[:-1], 4), int)
 
     result = identify(DATA, {"dense": roe.DenseRoE(), "blind": Blind()})

@@ -26,7 +26,7 @@ def findings(report):
 class Noise(roe.Scheme):
     """Stores nothing but keyed noise."""
 
-    def hash(self, x, key):
+    def hash_with(self, x, key):
         return np.tile(key.normal("noise", 48), (*x.shape[:-1], 1)) > 0
 
 
@@ -37,7 +37,10 @@ class Keyless(roe.Scheme):
         r = np.broadcast_to(50 * key.normal("r", x.shape[-1]), x.shape)
         return np.concatenate([x + r, r], axis=-1)
 
-    def score(self, codes, y, key):
+    def probe_with(self, y, key):
+        return y
+
+    def match_probe(self, codes, y):
         return -np.linalg.norm(np.subtract(*np.split(codes, 2, axis=-1)) - y, axis=-1)
 
 
@@ -48,15 +51,15 @@ class Wrapped(Keyless):
         r = np.broadcast_to(np.frombuffer(key.stream("r", x.shape[-1]), np.uint8), x.shape)
         return np.concatenate([np.int8(20 * x).view(np.uint8) + r, r], axis=-1)
 
-    def score(self, codes, y, key):
+    def match_probe(self, codes, y):
         return cosine(np.subtract(*np.split(codes, 2, axis=-1)).view(np.int8), y)
 
 
 class Linkable(Noise):
     """Hides a few bits that ignore the key, and that say little of the voice, in the noise."""
 
-    def hash(self, x, key):
-        return np.concatenate([super().hash(x, key), x[..., :2] > 0], axis=-1)
+    def hash_with(self, x, key):
+        return np.concatenate([super().hash_with(x, key), x[..., :2] > 0], axis=-1)
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +120,7 @@ def test_probes_stand_in_where_codes_cannot_be_matched():
 
 def test_old_codes_that_pass_a_renewed_template_are_flagged():
     class Plain(roe.Scheme):
-        def hash(self, x, key):
+        def hash_with(self, x, key):
             return x > 0
 
     assert findings(audit(DATA, Plain(), sections="revocability")) == {"Renewal": "NOT REVOCABLE"}
@@ -176,7 +179,7 @@ def test_the_estimates_of_a_custom_attack_are_combined():
     class Hidden(roe.Scheme):
         """Only its author can read it, and each template tells little."""
 
-        def hash(self, x, key):
+        def hash_with(self, x, key):
             return np.uint32(1000 * (x + 2 * key.normal("noise", 32) + 50)) * np.uint32(
                 2_654_435_761
             )
@@ -246,7 +249,7 @@ def test_attributes_that_cannot_be_measured(attributes, cause):
 
 def test_an_attack_of_ones_own_wins_if_it_does_best_on_the_attackers_recordings():
     class Cubed(roe.Scheme):
-        def hash(self, x, key):
+        def hash_with(self, x, key):
             return np.roll(x**9, 1, axis=-1)
 
         def match(self, a, b):

@@ -1,10 +1,11 @@
 """Whatever a subclass or a mixin redefines, everything that scores gets the same score."""
 
+import functools
 from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 import roe
@@ -30,10 +31,10 @@ class HashWith:
         return super().hash_with(x, parameters)
 
 
-class Hash:
-    def hash(self, x, key):
-        x *= -1
-        return super().hash(x, key)
+class EnrollWith:
+    def enroll_with(self, x, parameters):
+        x += 0.1
+        return super().enroll_with(x, parameters)
 
 
 class ProbeWith:
@@ -47,32 +48,16 @@ class Match:
         return -np.abs(np.float64(a) - b).mean(axis=-1)
 
 
-class MatchAll:
-    def match_all(self, a, b):
-        return 3 + self.match(a[:, None], b)
-
-
 class MatchProbe:
     def match_probe(self, codes, probes):
         return np.mean(np.float64(codes) * probes, axis=-1)
-
-
-class Score:
-    def score(self, codes, y, key):
-        y -= 0.1
-        return 2 * super().score(codes, y, key)
-
-
-class ScoreAll:
-    def score_all(self, codes, y, key):
-        return 1 + super().score_all(codes, y, key)
 
 
 class Bits:
     bits = 8
 
 
-MIXINS = [Parameters, HashWith, Hash, ProbeWith, Match, MatchAll, MatchProbe, Score, ScoreAll, Bits]
+MIXINS = [Parameters, HashWith, EnrollWith, ProbeWith, Match, MatchProbe, Bits]
 BASES = {roe.DenseRoE: {"m": 64, "k": 8}, roe.RoE: {"m": 64, "k": 8}, roe.BioHash: {}, Signs: {}}
 
 
@@ -82,13 +67,12 @@ BASES = {roe.DenseRoE: {"m": 64, "k": 8}, roe.RoE: {"m": 64, "k": 8}, roe.BioHas
     st.booleans(),
 )
 def test_verify_calibrate_evaluate_and_search_agree(mixins, base, fitted):
-    lacks_probe_with = {Hash, HashWith} & {*mixins} and ProbeWith not in mixins
-    lacks_match_probe = {Match, MatchAll} & {*mixins} and MatchProbe not in mixins
+    lacks_probe_with = HashWith in mixins and ProbeWith not in mixins
+    lacks_match_probe = Match in mixins and MatchProbe not in mixins
     if base is roe.DenseRoE and (lacks_probe_with or lacks_match_probe):
         with pytest.raises(SchemeError, match="Define (probe_with|match_probe) too"):
             type("Mine", (*mixins, base), {})
         return
-    assume(not {Match, MatchAll} <= {*mixins} and not {Score, ScoreAll} <= {*mixins})
     scheme = type("Mine", (*mixins, base), {})(**BASES[base])
     scheme = roe.fit(scheme, population(dim=16, seed=7)) if fitted else scheme
     x, (key,) = DATA.embeddings.copy(), experiment_keys(0, 1)
@@ -100,7 +84,8 @@ def test_verify_calibrate_evaluate_and_search_agree(mixins, base, fitted):
     expected = verified(0, key)
     trials = Trials(DATA.speakers[1:] == "0", ["0"] * 23, DATA.ids[1:])
     evaluated = roe.evaluate(DATA, scheme, trials, n_keys=1)[scheme].scores[0]
-    gallery = enroll_with_salt(x[0], KEY, scheme, "a", bytes(16), key).codes[None]
+    gallery = scheme.hash(x[:1], key)
+    assert (gallery == enroll_with_salt(x[0], KEY, scheme, "a", bytes(16), key).codes).all()
     searched = roe.search(scheme, gallery, x, key).scores[:, 0]
     np.testing.assert_allclose([evaluated, searched[1:]], [expected[1:]] * 2, rtol=1e-5, atol=1e-6)
 
@@ -150,10 +135,20 @@ def test_what_a_plain_subclass_sets_tells_it_from_another():
         roe.verify(roe.Template(stored, a), x, KEY, threshold=point, context="a")
 
 
-def test_two_forms_of_a_matcher_that_disagree_are_refused():
-    both = {"match": Match.match, "match_all": MatchAll.match_all}
-    with pytest.raises(roe.RoeError, match="different scores"):
-        roe.calibrate(DATA, scheme=type("Mine", (Signs,), both)(), fmr=0.1)
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("hash", "Rename it to hash_with"),
+        ("match_all", r"Define match\("),
+        ("score", "probe_with.*match_probe"),
+        ("score_all", "probe_with.*match_probe"),
+    ],
+)
+def test_a_final_method_cannot_be_defined(name, remedy):
+    method = {name: lambda self, *arguments: 0}
+    for bases, members in (((Signs,), method), ((type("Mixin", (), method), roe.RoE), {})):
+        with pytest.raises(SchemeError, match=f"Mine defines {name}, which is final.*{remedy}"):
+            type("Mine", bases, members)
 
 
 @each_scheme
@@ -204,9 +199,9 @@ def test_a_hidden_field_is_checked_and_never_shown(tmp_path):
         roe.verify(roe.Template(stored[0], Peppered("other")), x, KEY, threshold=1, context="a")
 
 
-def test_a_score_does_not_excuse_dense_roes_subclass_from_its_probes():
+def test_probes_that_are_not_codes_must_follow_a_change():
     with pytest.raises(SchemeError, match="Mine changes hash_with"):
-        type("Mine", (HashWith, roe.DenseRoE), {"score": Score.score})
+        type("Mine", (HashWith, roe.DenseRoE), {})
     for base in (roe.split.Masked, roe.Fitted):
         with pytest.raises(SchemeError, match="Define match_probe"):
             type("Mine", (Match, base), {})
@@ -223,21 +218,12 @@ def test_the_module_of_a_subclass_does_not_matter():
     assert b"custom:Mine" in roe.enroll(normal(16), KEY, inside(k=8), context="a").to_bytes()
 
 
-def test_a_new_match_drops_the_inherited_all_pairs_form():
-    fast = type("Fast", (Signs,), {"match_all": lambda self, a, b: (a[:, None] == b).mean(-1)})
-    scheme, codes = type("Mine", (Match, fast), {})(), Signs().hash(DATA.embeddings, KEY)
-    np.testing.assert_array_equal(
-        scheme.match_all(codes, codes), Match().match(codes[:, None], codes)
-    )
+def test_a_wrapped_matcher_does_not_inherit_the_all_pairs_form():
+    doubled = functools.wraps(roe.RoE.match)(lambda self, a, b: 2 * roe.RoE.match(self, a, b))
+    scheme = type("Mine", (roe.RoE,), {"match": doubled})(k=8)
+    codes = scheme.hash(DATA.embeddings, KEY)
+    assert (scheme.match_all(codes, codes).diagonal() == 2).all()
 
 
 def test_a_matcher_can_be_called_through_its_class():
     assert roe.RoE.match(roe.RoE(), [5, 5], [5, 90]) == roe.Scheme.match(Signs(), [5, 5], [5, 9])
-
-
-def test_a_fitted_scheme_around_a_score_has_no_probe_matcher():
-    scheme = roe.fit(type("Mine", (Score, Signs), {})(), population(dim=16, seed=7))
-    x = DATA.embeddings[0]
-    assert scheme.score(scheme.hash(x, KEY), x, KEY) > 1.5
-    with pytest.raises(SchemeError, match="Call score"):
-        scheme.match_probe(scheme.hash(x, KEY), scheme.probe_with(x, scheme.parameters(KEY, 16)))

@@ -20,8 +20,8 @@ class Nearness(roe.RoE):
 
 
 class Doubled(roe.DenseRoE):
-    def score(self, codes, y, key):
-        return 2 * super().score(codes, y, key)
+    def match_probe(self, codes, probes):
+        return 2 * super().match_probe(codes, probes)
 
 
 @pytest.mark.parametrize("scheme", [*SCHEMES, Signs(), Nearness(k=8), Doubled()], ids=repr)

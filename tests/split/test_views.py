@@ -26,7 +26,7 @@ class Theft(roe.Scheme):
     def __init__(self, stolen):
         self.stolen = stolen
 
-    def hash(self, x, key):
+    def hash_with(self, x, key):
         rows = [self.enrol(one, key) for one in x.reshape(-1, x.shape[-1])]
         return np.reshape(rows, x.shape).view(np.int16)
 

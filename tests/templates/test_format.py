@@ -20,7 +20,7 @@ X = normal(256)
 class Cast(roe.Scheme):
     kind: str
 
-    def hash(self, x, key):
+    def hash_with(self, x, key):
         return (50 * x).astype(self.kind)
 
 

@@ -39,7 +39,7 @@ def test_several_embeddings_count_equally():
 
 def test_an_average_has_the_mean_length_of_its_recordings():
     class Itself(roe.Scheme):
-        def hash(self, x, key):
+        def hash_with(self, x, key):
             return x
 
     x = normal(3, 1, 1, 256) * np.reshape([1, 10, 1000], (3, 1, 1, 1))  # as SpeechBrain shapes them

@@ -99,7 +99,7 @@ def test_a_schemes_secret_is_checked_and_not_stored(path):
     first, second = (roe.calibrate(data, Peppered(word), fmr=0.1) for word in ("hush", "other"))
     roe.Verifier(KEY, first, path=path)
     assert b"hush" not in path.read_bytes()
-    with pytest.raises(roe.RoeError, match="other weights or secrets"):
+    with pytest.raises(roe.RoeError, match="other weights, secrets"):
         roe.Verifier(KEY, second, path=path)
 
 

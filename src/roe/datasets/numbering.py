@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from roe._checks import Array
-from roe.datasets.trials import renumber
+from roe._embeddings import renumber
 
 BLOCK_IDS = 2**14
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._checks import Array, as_array, as_text, some
-from roe._embeddings import NOBODY
+from roe._embeddings import NOBODY, renumber
 from roe.datasets.text import AUDIO_SUFFIX
 from roe.errors import DataError, ParameterError
 
@@ -259,9 +259,3 @@ def _normalised_id(name: str) -> str:
     name = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
     name, side = re.findall(r"(?s)^(.*?)(?:[-_:]([abAB]))?$", AUDIO_SUFFIX.sub("", name))[0]
     return AUDIO_SUFFIX.sub("", name).replace("/", "-") + (side and f"-{side.lower()}")
-
-
-def renumber(indices: Array, count: int) -> tuple[Array, Array]:
-    """Return the distinct indices and each index's place among them, without sorting."""
-    used = np.bincount(indices, minlength=count) > 0
-    return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[indices]

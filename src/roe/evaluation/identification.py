@@ -28,6 +28,7 @@ from roe.reports import plots
 from roe.reports.report import Report
 from roe.reports.tables import Table
 from roe.schemes import Scheme
+from roe.schemes.checks import check_scheme
 from roe.schemes.description import Description
 from roe.schemes.keyed import Keyed
 
@@ -103,6 +104,8 @@ def identify(
     galleries = [order[np.unique(speakers[order], return_index=True)[1]] for order in orders]
     if speakers.max() < 1 or sessions.max() == speakers.max():
         raise DataError("Identification needs two speakers, and one with two recordings.")
+    for scheme in named.values():
+        check_scheme(scheme, data.embeddings)
     maps = fitted_maps(named.values())
     for affine in maps:
         affine.check_unseen(data)

@@ -158,7 +158,7 @@ class Evaluation(Report):
             if row.scheme is None:
                 continue
             description = Description(row.scheme)
-            x = {**description.settings, "m": row.m, "bytes": row.code_bytes}.get(setting)
+            x = {"m": row.m, **description.settings, "bytes": row.code_bytes}.get(setting)
             if isinstance(x, int | float | np.number):
                 name = description.title(without=swept)
                 families[replace(row, name=_prefixed(row.source, name)).label].append((x, row))

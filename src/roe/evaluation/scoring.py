@@ -15,13 +15,13 @@ from roe.datasets.embeddings import as_data, check_encoder
 from roe.datasets.overlap import check_mated_are_distinct
 from roe.datasets.speakers import TrialSpeakers, trial_speakers
 from roe.datasets.trials import as_trials
-from roe.errors import ParameterError
 from roe.evaluation.normalisation import Cohort
 from roe.keys import Key
-from roe.matching.base import Matcher
+from roe.matching.base import Matcher, fast_forms
 from roe.reports.styles import Style, assign
 from roe.schemes.affine import AffineMap
-from roe.schemes.base import Scheme, as_scheme, matcher_property
+from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.checks import check_scheme
 from roe.schemes.description import Description
 from roe.schemes.keyed import Keyed
 from roe.schemes.registry import standalone_schemes
@@ -60,10 +60,10 @@ class Cosine(Scheme):
         """Return the embeddings themselves."""
         return self.affine(x) if self.affine else np.asarray(x, np.float32)
 
-    @matcher_property
-    def match(self) -> Matcher:
-        """The cosine."""
-        return _CosineMatcher()
+    @fast_forms(lambda self: _CosineMatcher())
+    def match(self, a: Array, b: Array) -> Any:
+        """Return the cosine."""
+        return _CosineMatcher().pairs(a, b)
 
 
 class _CosineMatcher(Matcher):
@@ -98,7 +98,8 @@ def score_trials(data: Embeddings, trials: Trials, scheme: Scheme, key: Key) -> 
     members, pairs = as_trials(trials).locate(as_data(data).ids, data.ids, "the embeddings")
     unknown = TrialSpeakers(np.empty((0, 2), int), are_known=False)
     design = Design(data.embeddings, members, data.embeddings, pairs, unknown)
-    return shared_key_scores(design, as_scheme(scheme), key)
+    check_scheme(as_scheme(scheme), design.x, members.shape[1])
+    return shared_key_scores(design, scheme, key)
 
 
 def bind(data: Embeddings, trials: Trials, probes: Embeddings) -> Design:
@@ -156,10 +157,6 @@ def enrolled_codes(keyed: Keyed, x: Array, members: Array) -> Array:
     codes = np.empty(0)
     for some in blocks(len(members), x.shape[1], 2**22):
         part = keyed.enroll(x, members[some])
-        if part.ndim != 2 or len(part) != len(members[some]):
-            raise ParameterError(
-                f"A scheme must hash shape (n, dim) to (n, m), not to {part.shape}."
-            )
         codes = codes if some.start else np.empty((len(members), part.shape[1]), part.dtype)
         codes[some] = part
     return codes

@@ -39,6 +39,7 @@ from roe.keys import Key
 from roe.metrics.rates import P_TARGET, as_scores
 from roe.schemes import Scheme
 from roe.schemes.affine import MAP_OWNER
+from roe.schemes.checks import check_scheme
 from roe.schemes.keyed import Keyed
 from roe.templates.format import stored_size
 
@@ -114,6 +115,8 @@ def evaluate(
     trials = with_speakers_of(trials, *dict.fromkeys(sides))
     design = scoring.bind(data, trials, sides[1])
     check_both_kinds(trials)
+    for scheme in named.values():
+        check_scheme(scheme, design.x, design.members.shape[1])
     notes = _data_notes(data, trials, n_keys)
     maps = scoring.fitted_maps(named.values())
     footprints = [(MAP_OWNER, affine.training) for affine in maps]
@@ -216,7 +219,7 @@ def _measure(
     scores = np.empty((len(keys), len(labels)))
     for i, key in enumerate(keys):
         scores[i] = SCENARIOS.get(scenario, scoring.shared_key_scores)(design, scheme, key, cohort)
-    codes = Keyed(scheme, keys[0], design.x.shape[1]).hash(design.x[:1])
+    codes = Keyed(scheme, keys[0], design.x.shape[1]).enroll(design.x, design.members[:1])
     sizes = (codes.nbytes,) * 2 if scenario == UNPROTECTED else stored_size(scheme, codes)
     values = measure(scores, labels, design.speakers, fmr, p_target)
     return values | {"m": codes.shape[1], "code_bytes": sizes[0], "template_bytes": sizes[1]}

@@ -5,23 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._checks import Array, as_array
 from roe._embeddings import blocks
-from roe.errors import ParameterError
+from roe.errors import SchemeError
 from roe.matching.pairs import BLOCK_VALUES, broadcast_rows, check_lengths, map_grid
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_FAST_FORMS: dict[object, Callable[[Any], Matcher]] = {}
 
 
 class Matcher:
     """Scores by the share of equal codes. A subclass defines `pairs`, and any faster forms."""
-
-    def __call__(self, a: ArrayLike, b: ArrayLike) -> Any:
-        """Score pair by pair, as a scheme's ``match`` does."""
-        return self.pairs(as_any_codes(a), as_any_codes(b))
 
     def pairs(self, a: Array, b: Array) -> Any:
         """Score pair by pair; leading axes broadcast."""
@@ -51,55 +51,50 @@ class Matcher:
 
 
 @dataclass(frozen=True)
-class Given(Matcher):
-    """A matcher from one or both of a user's functions. They get copies, and are checked."""
+class FunctionMatcher(Matcher):
+    """A user's pairwise function, whose other forms follow from it."""
 
-    pairwise: Callable[[Array, Array], Any] | None
-    all_pairs: Callable[[Array, Array], Any] | None
+    function: Callable[[Array, Array], Any]
 
     def pairs(self, a: Array, b: Array) -> Any:
         """Score pair by pair; leading axes broadcast."""
-        left, right = broadcast_rows(a, b)
-        if self.pairwise:
-            return _checked(self.pairwise(a.copy(), b.copy()), left.shape)[()]
-        a, b = a.reshape(-1, a.shape[-1]), b.reshape(-1, b.shape[-1])
-        out = np.empty(left.shape)
-        for some in blocks(out.size, 1, 64):
-            out.flat[some] = self.grid(a[left.flat[some]], b[right.flat[some]]).diagonal()
-        return out[()]
-
-    def grid(self, a: Array, b: Array) -> Array:
-        """Score all rows of a against all rows of b."""
-        if not self.all_pairs:
-            return super().grid(a, b)
-        scores = _checked(self.all_pairs(a.copy(), b.copy()), (len(a), len(b)))
-        if self.pairwise and scores.size:
-            rows = np.arange(8) % len(a), np.arange(8) % len(b)
-            if not np.allclose(scores[rows], self.listed(a, b, *rows), 1e-4, 1e-5):
-                raise ParameterError(
-                    "The scheme's all-pairs method and its pairwise one give different scores. "
-                    "Make them agree, or define only one of them."
-                )
-        return scores
+        return checked_scores(self.function, a, b)
 
 
-def as_matcher(match: Callable[[Array, Array], Any]) -> Matcher:
-    """Return a matcher as it is, and give a plain function a slow all-pairs form."""
-    return match if isinstance(match, Matcher) else Given(match, None)
+def fast_forms(matcher: Callable[[Any], Matcher]) -> Callable[[Method], Method]:
+    """Name the matcher that gives a built-in method's scores for many pairs at once.
+
+    It belongs to the function and not to the class, so a method that overrides it cannot inherit
+    forms that disagree.
+    """
+
+    def register(method: Method) -> Method:
+        _FAST_FORMS[method] = matcher
+        return method
+
+    return register
+
+
+def matcher_of(method: Any) -> Matcher:
+    """Return a scheme's `match` or `match_probe`, or any such function, as a matcher."""
+    matcher = _FAST_FORMS.get(getattr(method, "__func__", None))
+    return matcher(method.__self__) if matcher else FunctionMatcher(method)
+
+
+def checked_scores(function: Callable[[Array, Array], Any], a: Array, b: Array) -> Any:
+    """Call a user's pairwise function on copies, and check that it gives a score for each pair."""
+    shape = broadcast_rows(a, b)[0].shape
+    scores = as_array(function(a.copy(), b.copy()), "Scores")
+    if scores.shape != shape:
+        raise SchemeError(
+            f"A matcher or linker gave scores of shape {scores.shape} for pairs of shape {shape}. "
+            "It gets many pairs at once, and must reduce the last axis alone (axis=-1)."
+        )
+    if not np.isfinite(scores).all():
+        raise SchemeError("A scheme gave a score that is not finite, which decides nothing.")
+    return scores.astype(np.float64, copy=False)[()]
 
 
 def as_any_codes(value: ArrayLike) -> Array:
     """Return codes of any numeric type as an array of shape (..., m)."""
     return np.atleast_1d(as_array(value, "Codes"))
-
-
-def _checked(scores: Any, shape: tuple[int, ...]) -> Array:
-    array = as_array(scores, "Scores")
-    if array.shape != shape:
-        raise ParameterError(
-            f"A matcher or linker gave scores of shape {array.shape} for pairs of shape {shape}. "
-            "It gets many pairs at once, and must reduce the last axis alone (axis=-1)."
-        )
-    if not np.isfinite(array).all():
-        raise ParameterError("A scheme gave a score that is not finite, which decides nothing.")
-    return array.astype(np.float64, copy=False)

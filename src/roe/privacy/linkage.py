@@ -12,10 +12,10 @@ from roe._checks import Array, as_array, as_labels, named_functions
 from roe._embeddings import blocks, unit
 from roe.datasets.sampling import draw_trials, session_index
 from roe.errors import DataError, ParameterError
-from roe.matching.base import as_matcher
+from roe.matching.base import matcher_of
 from roe.privacy.attacks.regression import Features
 from roe.privacy.divergence import Unlinkability, unlinkability
-from roe.schemes.base import Scheme, as_scheme, code_matcher
+from roe.schemes.base import Scheme, as_scheme
 
 Pairs = list[tuple[Array, Array]]  # the rows of the mated pairs, and of the non-mated ones
 
@@ -72,7 +72,7 @@ def link_without_keys(
     pairs = draw_pairs(who, sessions, seed)
     scores = {}
     if scheme.matches_codes:
-        scores[MATCHER] = [code_matcher(scheme).listed(codes, codes, i, j) for i, j in pairs]
+        scores[MATCHER] = [matcher_of(scheme.match).listed(codes, codes, i, j) for i, j in pairs]
     histograms = histogram_features(codes, levels_of(codes))
     for name, feature in histograms.items():
         scores[name] = [-np.linalg.norm(feature[i] - feature[j], axis=1) for i, j in pairs]
@@ -87,7 +87,7 @@ def link_without_keys(
     for name, linker in named_functions(
         linkers, "linker", [*scores, MATCHER, "Regression"]
     ).items():
-        scores[name] = [as_matcher(linker).listed(codes, codes, i, j) for i, j in pairs]
+        scores[name] = [matcher_of(linker).listed(codes, codes, i, j) for i, j in pairs]
     return {name: measure(both, seed) for name, both in scores.items()}
 
 

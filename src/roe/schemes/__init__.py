@@ -4,7 +4,7 @@ from roe.hashing.dense import DenseParameters
 from roe.hashing.windows import WindowParameters
 from roe.schemes.base import Scheme
 from roe.schemes.builtin import WTA, BioHash, DenseRoE, GRPIoM, IoM, RoE
-from roe.schemes.fitted import Fitted, FittedAroundScore, fit
+from roe.schemes.fitted import Fitted, fit
 from roe.schemes.hits import Hits
 from roe.schemes.imm import IMM
 from roe.schemes.masked import Masked
@@ -38,4 +38,3 @@ register(MLPHash, "MLP-Hash")
 register(DenseRoE, "Dense RoE")
 register(Masked)
 register(Fitted, wraps_another=True)
-register(FittedAroundScore, name="Fitted", wraps_another=True)

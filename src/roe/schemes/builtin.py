@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
@@ -14,10 +14,10 @@ from roe._limits import check_expansion, setting
 from roe.errors import ParameterError
 from roe.hashing import dense, projections, windows
 from roe.keys import Key
-from roe.matching.base import Matcher
+from roe.matching.base import fast_forms
 from roe.matching.rank import RankMatcher, ValueMatcher
 from roe.matching.soft import SoftMatcher
-from roe.schemes.base import Scheme, matcher_property
+from roe.schemes.base import Scheme
 
 
 class IntegerCodes(Scheme):
@@ -37,9 +37,9 @@ class IntegerCodes(Scheme):
     def bits(self) -> int:
         return (self.k - 1).bit_length()
 
-    @matcher_property
-    def match(self) -> Matcher:
-        return SoftMatcher(self.t, self.k)
+    @fast_forms(lambda self: SoftMatcher(self.t, self.k))
+    def match(self, a: ArrayLike, b: ArrayLike) -> Any:
+        return SoftMatcher(self.t, self.k).pairs(a, b)
 
 
 class _Windowed(IntegerCodes):
@@ -156,13 +156,13 @@ class DenseRoE(IntegerCodes):
     def probe_with(self, y: ArrayLike, parameters: dense.DenseParameters) -> Array:
         return dense.project(as_embeddings(y, parameters.dim), parameters)
 
-    @matcher_property
-    def match(self) -> Matcher:
-        return RankMatcher(self.k)
+    @fast_forms(lambda self: RankMatcher(self.k))
+    def match(self, a: ArrayLike, b: ArrayLike) -> Any:
+        return RankMatcher(self.k).pairs(a, b)
 
-    @matcher_property
-    def match_probe(self) -> Matcher:
-        return ValueMatcher(self.k)
+    @fast_forms(lambda self: ValueMatcher(self.k))
+    def match_probe(self, codes: ArrayLike, probes: ArrayLike) -> Any:
+        return ValueMatcher(self.k).pairs(codes, probes)
 
 
 @dataclass(frozen=True)

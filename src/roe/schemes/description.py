@@ -89,8 +89,7 @@ class Description:
             else _shown_value(value)
             for name, value in shown_settings(self.scheme).items()
         }
-        entry = REGISTRY.get(type(self.scheme))
-        return {"class": entry.name if entry else type(self.scheme).__name__, **values}
+        return {"class": type(self.scheme).__name__, **values}
 
     def matches(self, stored: bytes) -> bool:
         """Tell whether a template or file of any format holds this scheme's description."""
@@ -188,9 +187,8 @@ def _as_json(
 
     def convert(value: Any) -> object:
         if isinstance(value, Scheme):
-            entry = REGISTRY.get(type(value))
-            name = entry.name if entry else f"custom:{type(value).__name__}"
-            return [name, *map(convert, settings(value).values())]
+            prefix = "" if type(value) in REGISTRY else "custom:"
+            return [prefix + type(value).__name__, *map(convert, settings(value).values())]
         if isinstance(value, list | tuple):
             return [convert(item) for item in value]
         if isinstance(value, dict) and all(isinstance(name, SCALARS) for name in value):

@@ -13,12 +13,11 @@ from roe._embeddings import as_embeddings, unit
 from roe._files import json_record, write_record
 from roe.datasets.embeddings import UNKNOWN, Embeddings, as_data, original_ids, speaker_index
 from roe.datasets.overlap import Footprint
-from roe.errors import DataError, ParameterError, SchemeError, TemplateError
+from roe.errors import DataError, ParameterError, TemplateError
 from roe.keys import Key
-from roe.matching.base import Matcher, as_any_codes, as_matcher
-from roe.matching.pairs import as_rows
+from roe.matching.base import as_any_codes, fast_forms, matcher_of
 from roe.schemes.affine import AffineMap, reduced, whitening
-from roe.schemes.base import Scheme, as_scheme, code_matcher, defines, matcher_property
+from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.description import Description, scheme_for
 from roe.schemes.keyed import Keyed
 
@@ -65,7 +64,7 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
         mean, matrix = whitening(x, speakers)
     else:
         raise DataError("Whitening needs a speaker for every recording.")
-    return _behind_map(scheme, AffineMap(mean, matrix, Footprint.of(train)))
+    return Fitted(scheme, AffineMap(mean, matrix, Footprint.of(train)))
 
 
 class Fitted(Scheme):
@@ -140,13 +139,13 @@ class Fitted(Scheme):
     def probe_with(self, y: Any, parameters: Keyed) -> Array:
         return parameters.probe(self.fitted_map(as_embeddings(y)))
 
-    @matcher_property
-    def match(self) -> Matcher:
-        return code_matcher(self.scheme)
+    @fast_forms(lambda self: matcher_of(self.scheme.match))
+    def match(self, a: ArrayLike, b: ArrayLike) -> Any:
+        return matcher_of(self.scheme.match).pairs(as_any_codes(a), as_any_codes(b))
 
-    @matcher_property
-    def match_probe(self) -> Matcher:
-        return as_matcher(self.scheme.match_probe)
+    @fast_forms(lambda self: matcher_of(self.scheme.match_probe))
+    def match_probe(self, codes: ArrayLike, probes: ArrayLike) -> Any:
+        return matcher_of(self.scheme.match_probe).pairs(as_any_codes(codes), as_any_codes(probes))
 
     @property
     def matches_codes(self) -> bool:
@@ -160,22 +159,6 @@ class Fitted(Scheme):
 
     def __repr__(self) -> str:
         return f"Fitted({self.scheme!r}, map={self.digest!r})"
-
-
-class FittedAroundScore(Fitted):
-    """A fitted scheme around one that defines `score`, and so needs the key to match a probe."""
-
-    def score(self, codes: ArrayLike, y: ArrayLike, key: Key) -> Any:
-        inner = self.parameters(key, len(self.mean))
-        return inner.score(as_any_codes(codes), self.fitted_map(as_embeddings(y)))
-
-    def score_all(self, codes: ArrayLike, y: ArrayLike, key: Key) -> Array:
-        inner = self.parameters(key, len(self.mean))
-        probes = self.fitted_map(as_embeddings(y))
-        return inner.score_all(as_rows(as_any_codes(codes)), as_rows(probes))
-
-    def match_probe(self, codes: ArrayLike, probes: ArrayLike) -> Any:
-        raise SchemeError(f"{self.scheme!r} scores in one step, with the key. Call score instead.")
 
 
 def fitted_record(fitted: Fitted) -> dict[str, str | None]:
@@ -192,8 +175,4 @@ def fitted_from_record(record: dict[str, str], given: Scheme | None, remedy: str
                 f"The stored map is {affine.digest}, and this one is {given.digest}."
             )
         given = given.scheme
-    return _behind_map(scheme_for(record["scheme"].encode(), given, remedy), affine)
-
-
-def _behind_map(scheme: Scheme, affine: AffineMap) -> Fitted:
-    return (FittedAroundScore if defines(scheme, "score", "score_all") else Fitted)(scheme, affine)
+    return Fitted(scheme_for(record["scheme"].encode(), given, remedy), affine)

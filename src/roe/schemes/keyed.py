@@ -1,71 +1,140 @@
-"""A scheme under one key, which is expanded once."""
+"""A scheme under one key. Every hash and every score in roe comes from here, so all of them agree.
+
+    stored codes = enroll_with(embeddings, parameters)
+    score        = match_probe(stored codes, probe_with(embedding, parameters))
+
+A custom scheme's methods get their own float32 copies, and what they return is checked.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from roe._checks import Array
-from roe._embeddings import NOBODY, average, average_of
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe._checks import Array, as_array
+from roe._embeddings import (
+    NOBODY,
+    as_embeddings,
+    average,
+    average_of,
+    blocks,
+    checked_embeddings,
+    renumber,
+)
+from roe.errors import EmbeddingError, SchemeError
 from roe.keys import Key, as_key
-from roe.matching.base import Matcher
-from roe.schemes.base import Scheme, enroll_each, expander, hasher, run_step, scorer, stack_codes
+from roe.matching.base import Matcher, as_any_codes, checked_scores, matcher_of
+from roe.matching.pairs import BLOCK_VALUES
+from roe.schemes.registry import REGISTRY
+
+if TYPE_CHECKING:
+    from roe.schemes.base import Scheme
 
 
 class Keyed:
-    """What templates, experiments and attacks use to hash and score, so that all of them agree."""
+    """A scheme with its key expanded, for embeddings of one dimension."""
 
     def __init__(self, scheme: Scheme, key: Key, dim: int) -> None:
         self.scheme = scheme
         self.key = as_key(key)
         self.dim = dim
-        self._expand = expander(scheme, key, dim)
-        self._scorer = scorer(scheme, key, self._expand)
-
-    @property
-    def parameters(self) -> Any:
-        """The expanded key."""
-        return self._expand()
+        self.parameters = scheme.parameters(key, dim)
+        self._is_builtin = type(scheme) in REGISTRY
 
     @property
     def matcher(self) -> Matcher:
-        """What scores codes against the results of `probe`."""
-        return self._scorer.matcher
+        """The scheme's `match_probe`, in the forms that score many pairs at once."""
+        return matcher_of(self.scheme.match_probe)
 
-    def hash(self, x: Array) -> Array:
-        """Return what is stored for each embedding, when it is enrolled alone."""
+    def enroll_one(self, x: Array) -> Array:
+        """Return what is stored for one person's embeddings, of shape (n, dim)."""
         if self.scheme.enrolls_average:
-            return hasher(self.scheme, self.key, self._expand)(x)
-        return enroll_each(self.scheme, x, self.parameters)
+            return self._call(self.scheme.hash_with, average_of(x))
+        return self._call(self.scheme.enroll_with, x)
 
     def enroll(self, x: Array, members: Array) -> Array:
         """Return what is stored for each row of `members`, which lists one person's rows of x."""
         if self.scheme.enrolls_average:
-            return self.hash(average(x, members))
-        people = (x[own[own != NOBODY]] for own in members)
-        return stack_codes([self._enroll_with(recordings) for recordings in people])
+            return self._call(self.scheme.hash_with, average(x, members))
+        codes = [self.enroll_one(x[own[own != NOBODY]]) for own in members]
+        if len(shapes := {one.shape for one in codes}) != 1 or codes[0].ndim != 1:
+            raise SchemeError(
+                f"enroll_with must return shape (m,), with one m for all, not {shapes}."
+            )
+        return np.stack(codes)
 
-    def enroll_one(self, x: Array) -> Array:
-        """Return what is stored for one person's embeddings, of shape (n, dim)."""
-        return self.hash(average_of(x)) if self.scheme.enrolls_average else self._enroll_with(x)
-
-    def _enroll_with(self, x: Array) -> Array:
-        return run_step(self.scheme, self.scheme.enroll_with, x, self.parameters)
+    def hash(self, x: Array) -> Array:
+        """Return what is stored for each embedding of shape (..., dim), if it is enrolled alone."""
+        if self.scheme.enrolls_average:
+            return self._call(self.scheme.hash_with, x)
+        rows = x.reshape(-1, x.shape[-1])
+        return self.enroll(rows, np.arange(len(rows))[:, None]).reshape(*x.shape[:-1], -1)
 
     def probe(self, y: Array) -> Array:
         """Return what probe embeddings become."""
-        return self._scorer.probe(y)
+        return self._call(self.scheme.probe_with, y)
 
     def score(self, codes: Array, y: Array) -> Any:
         """Score codes against embeddings, pair by pair."""
-        return self._scorer.score(codes, y)
+        probes = self.probe(y)
+        if self._is_builtin:
+            return self.scheme.match_probe(codes, probes)
+        return checked_scores(self.scheme.match_probe, codes, probes)
 
     def score_all(self, codes: Array, y: Array) -> Array:
         """Score all codes against all embeddings."""
-        return self._scorer.score_all(codes, y)
+        out = np.empty((len(codes), len(y)))
+        for some in blocks(len(y), max(*codes.shape, y.shape[1]), 2 * BLOCK_VALUES):
+            out[:, some] = self.matcher.grid(codes, self.probe(y[some]))
+        return out
 
     def score_listed(self, codes: Array, y: Array, left: Array, right: Array) -> Array:
-        """Score codes[left] against y[right]."""
-        return self._scorer.score_listed(codes, y, left, right)
+        """Score codes[left] against y[right], preparing each probe once, a block at a time."""
+        out = np.empty(len(left))
+        rows, place = renumber(right, len(y))
+        for some in blocks(len(rows), max(codes.shape[1], y.shape[1]), 4 * BLOCK_VALUES):
+            probes = self.probe(y[rows[some]])
+            within = (place >= some.start) & (place < some.stop)
+            for part in blocks(len(left), 1):
+                pairs = np.flatnonzero(within[part]) + part.start
+                ends = left[pairs], place[pairs] - some.start
+                out[pairs] = self.matcher.listed(codes, probes, *ends)
+        return out
+
+    def _call(self, method: Callable[[Any, Any], Any], x: Array) -> Array:
+        own = x if self._is_builtin else checked_embeddings(x).astype(np.float32)
+        return as_array(method(own, self.parameters), "Codes")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Keyed, (self.scheme, self.key, self.dim)
+        return Keyed, (self.scheme, self.key, self.dim)  # parameters can be large, or not pickle
+
+
+def codes_and_probes(codes: ArrayLike, y: ArrayLike, bits: int | None) -> tuple[Array, Array]:
+    """Return both as arrays, refusing probes that are codes: they would give plausible scores."""
+    codes = as_any_codes(codes)
+    y = as_embeddings(y)
+    if y.shape[-1] == codes.shape[-1] >= 16 and y.size and codes.size:
+        stored, probe = (np.asarray(a[(0,) * (a.ndim - 1)]) for a in (codes, y))
+        if _probe_is_codes(stored, probe, bits):
+            raise EmbeddingError(
+                "The probes are codes, and this takes embeddings, which it hashes itself. "
+                "To compare codes with codes, use the scheme's match or match_all."
+            )
+    return codes, y
+
+
+def _probe_is_codes(codes: Array, probe: Array, bits: int | None) -> bool:
+    values = probe.astype(np.float64)
+    if not np.array_equal(values, values.round()) or np.count_nonzero(values) <= len(values) // 16:
+        return False
+    levels, counts = np.unique(codes, return_counts=True)
+    if len(levels) > 2 and np.ptp(counts) == 0:  # as dense RoE's, unlike a quantised embedding
+        return np.array_equal(np.sort(codes), np.sort(probe))
+    if bits:
+        return bool(values.min() >= 0 and levels[-1] / 2 < values.max() < 2**bits)
+    return (probe.dtype == codes.dtype and codes.dtype.kind != "f") or bool(
+        np.isin(probe, levels).all()
+    )

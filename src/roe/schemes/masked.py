@@ -15,9 +15,9 @@ import numpy as np
 from roe._checks import Array, whole
 from roe._embeddings import checked_embeddings, unit
 from roe.keys import Key
-from roe.matching.base import Matcher
+from roe.matching.base import Matcher, as_any_codes, fast_forms
 from roe.matching.pairs import as_codes, broadcast_rows, check_lengths
-from roe.schemes.base import Scheme, matcher_property
+from roe.schemes.base import Scheme
 
 SCALE = 178
 MODULUS = 2**16
@@ -55,23 +55,17 @@ class Masked(Scheme):
         y = quantised(checked_embeddings(y, len(parameters)))
         return np.concatenate(np.broadcast_arrays(y, parameters), axis=-1)
 
-    @matcher_property
-    def match(self) -> Matcher:
-        return _Distance()
-
-    @matcher_property
-    def match_probe(self) -> Matcher:
-        return _Product()
-
-
-class _Distance(Matcher):
-    """Under one key the pads cancel, and a·b = 1 − ‖a − b‖² / 2 at unit length."""
-
-    def pairs(self, a: Array, b: Array) -> Any:
-        a, b = as_codes(a).astype(np.uint16), as_codes(b).astype(np.uint16)
+    def match(self, a: Any, b: Any) -> Any:
+        """Under one key the pads cancel, and a·b = 1 − ‖a − b‖² / 2 at unit length."""
+        a = as_codes(a).astype(np.uint16)
+        b = as_codes(b).astype(np.uint16)
         check_lengths(a.shape[-1], b.shape[-1])
         broadcast_rows(a, b)
         return 1 - np.sum(signed(a - b) ** 2, axis=-1) / (2 * SCALE**2)
+
+    @fast_forms(lambda self: _Product())
+    def match_probe(self, codes: Any, probes: Any) -> Any:
+        return _Product().pairs(as_any_codes(codes), as_any_codes(probes))
 
 
 class _Product(Matcher):

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 
 class Entry(NamedTuple):
-    """How a built-in scheme is named in a template and in a table."""
+    """A built-in scheme's name in a table, and whether it needs more than its description."""
 
-    name: str
     title: str
     wraps_another: bool
 
@@ -20,18 +19,11 @@ class Entry(NamedTuple):
 REGISTRY: dict[type[Any], Entry] = {}
 
 
-def register(
-    kind: type[Any],
-    title: str | None = None,
-    *,
-    name: str | None = None,
-    wraps_another: bool = False,
-) -> None:
-    """Add a built-in scheme. One that wraps another cannot be made from its description alone."""
-    name = name or kind.__name__
-    REGISTRY[kind] = Entry(name, title or name, wraps_another)
+def register(kind: type[Any], title: str | None = None, *, wraps_another: bool = False) -> None:
+    """Add a built-in scheme."""
+    REGISTRY[kind] = Entry(title or kind.__name__, wraps_another)
 
 
 def standalone_schemes() -> dict[str, type[Any]]:
     """Return, by name, the classes that can be made from their settings."""
-    return {entry.name: kind for kind, entry in REGISTRY.items() if not entry.wraps_another}
+    return {kind.__name__: kind for kind, entry in REGISTRY.items() if not entry.wraps_another}

@@ -11,6 +11,7 @@ from roe._checks import real, whole
 from roe.datasets.embeddings import Embeddings
 from roe.errors import DataError, ParameterError
 from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.checks import Behaviour
 from roe.schemes.description import Description
 from roe.templates.measurement import FEWEST_ERRORS, Measurement
 from roe.templates.operating_point import OperatingPoint
@@ -115,6 +116,7 @@ def calibrate(
         scheme=scheme,
         encoder=data.encoder or population.probes.data.encoder,
         notes=population.notes,
+        behaviour=Behaviour.of(scheme, data.embeddings, n_enroll),
         normalisation=normalisation,
         stranger_limits=calibrate_limits(measured) if normalisation else None,
     )

@@ -19,7 +19,8 @@ from roe._checks import Array, whole
 from roe._limits import setting
 from roe.errors import AuthenticationError, ParameterError, TemplateError
 from roe.keys import KEY_BYTES, Key, as_key
-from roe.schemes.base import Scheme, as_scheme, bits_per_code
+from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.checks import checked_bits
 from roe.schemes.description import Description, builtin_scheme, is_builtin, scheme_for
 
 Context = str | int | tuple[str | int, ...]
@@ -190,7 +191,7 @@ def seal(contents: Contents, key: Key, context: Context, salt: bytes, hash_key: 
     m = setting("m", len(codes))
     description = Description(scheme)
     length = whole(len(description.stored), "The length of the settings", 1, MAX_DESCRIPTION)
-    bits = whole(bits_per_code(scheme, codes), "bits", 1, 8 * codes.itemsize)
+    bits = checked_bits(scheme, codes)
     labels: tuple[bytes | str, ...] = (salt, *context_parts(context))
     body = b"".join(
         [
@@ -203,15 +204,12 @@ def seal(contents: Contents, key: Key, context: Context, salt: bytes, hash_key: 
         ]
     )
     tag = _tag(_tag_key(key, description.authenticated[0], labels), body)
-    template = Template(body + tag, scheme)
-    if not np.array_equal(template.codes, codes):
-        raise ParameterError(f"The codes of {scheme!r} are NaN, or do not fit in {bits} bits.")
-    return template
+    return Template(body + tag, scheme)
 
 
 def stored_size(scheme: Scheme, codes: Array) -> tuple[int, int]:
     """Return the bytes that one embedding's codes take, alone and in a whole template."""
-    bits = codes.shape[-1] * bits_per_code(scheme, codes)
+    bits = codes.shape[-1] * checked_bits(scheme, codes)
     layout = _layout(VERSION, len(Description(scheme).stored), bits)
     return (bits + 7) // 8, _HEADER.size + struct.calcsize(layout)
 

@@ -22,6 +22,7 @@ from roe.metrics.binomial import LEVEL, NO_INTERVAL, Interval, Scores, Tally
 from roe.metrics.intervals import intervals_at
 from roe.metrics.rates import allowed_errors
 from roe.schemes.base import Scheme
+from roe.schemes.checks import check_scheme
 from roe.schemes.keyed import Keyed
 from roe.templates.population import MAX_MATED, Population
 
@@ -82,6 +83,7 @@ class Measurement:
         self.population = population
         self.scheme = scheme
         self.seed = seed
+        check_scheme(scheme, population.enrolled.x, population.n_enroll)
         if affine := scheme.fitted_map:
             for side in {population.enrolled, population.probes}:
                 affine.check_unseen(side.data)

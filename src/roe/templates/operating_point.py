@@ -14,6 +14,7 @@ from roe._files import json_record, write_record
 from roe.datasets.embeddings import Embeddings, as_data, check_encoder
 from roe.errors import DataError, ParameterError, TemplateError
 from roe.schemes import Fitted, Scheme
+from roe.schemes.checks import Behaviour
 from roe.schemes.description import Description, scheme_for
 from roe.schemes.fitted import fitted_from_record, fitted_record
 from roe.templates.format import Context, context_parts
@@ -24,7 +25,11 @@ from roe.templates.population import Population
 from roe.templates.stranger_limits import StrangerLimits
 
 FORMAT = 3
-NESTED: dict[str, Any] = {"normalisation": Normalisation, "stranger_limits": StrangerLimits}
+NESTED: dict[str, Any] = {
+    "behaviour": Behaviour,
+    "normalisation": Normalisation,
+    "stranger_limits": StrangerLimits,
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,6 +61,8 @@ class OperatingPoint:
         What a reader must know about the data.
     description, weights : str
         What tells the scheme from others: its settings, and a digest of any other arrays it holds.
+    behaviour : object or None
+        A custom scheme's scores on fixed synthetic pairs. A scheme that gives others is refused.
     normalisation, stranger_limits : object or None
         The few numbers with which a `Verifier` normalises scores, and tells two voices in an
         enrolment. None in a point that was saved before 0.4.0.
@@ -76,6 +83,7 @@ class OperatingPoint:
     encoder: str | None = None
     notes: tuple[str, ...] = ()
     weights: str | None = None
+    behaviour: Behaviour | None = None
     normalisation: Normalisation | None = None
     stranger_limits: StrangerLimits | None = None
 
@@ -164,15 +172,16 @@ class OperatingPoint:
                 if scheme is not None:
                     raise
                 values["scheme"] = None
-            if scheme and values["weights"] not in (None, Description(values["scheme"]).weights):
-                raise TemplateError(f"{path} was calibrated with other weights. Calibrate again.")
             values["threshold"] = real(record.pop("threshold"), f"{path}: threshold")
             for name in ("n_enroll", "n_speakers", "n_non_mated", "dim"):
                 values[name] = whole(record.pop(name), f"{path}: {name}", 1)
             for name, value in record.items():
                 numbers = np.array(value, float).reshape((2,) * name.endswith("interval")).tolist()
                 values[name] = tuple(numbers) if isinstance(numbers, list) else numbers
-            return cls(**values)
+            point = cls(**values)
+        if scheme and (difference := _difference(point, values["scheme"], point.dim)):
+            raise TemplateError(f"{path} was calibrated for {difference}. Calibrate again.")
+        return point
 
     def __repr__(self) -> str:
         def percent(rate: float, bounds: tuple[float, float]) -> str:
@@ -225,27 +234,37 @@ def threshold_for(
     if not isinstance(threshold, OperatingPoint):
         return real(threshold, "threshold")
     point = threshold
-    description = Description(scheme)
-    if point.weights is not None and point.weights != description.weights:
-        fault = "a scheme with other weights"
-    elif not description.matches(point.description.encode()) or (
-        point.scheme is not None and Description(point.scheme) != description
-    ):
-        fault = f"{point.scheme or point.description}, and the template's scheme is {scheme!r}"
-    elif point.dim != dim:
-        fault = f"{point.dim} dimensions, and the template has {dim}"
-    elif (n_enroll or 0) > point.n_enroll:
-        fault = (
-            f"n_enroll={point.n_enroll}, and the template averages {n_enroll} recordings, which "
-            "raises impostors' scores"
+    if difference := _difference(point, scheme, dim):
+        raise ParameterError(f"The threshold was calibrated for {difference}. Calibrate again.")
+    if (n_enroll or 0) > point.n_enroll:
+        raise ParameterError(
+            f"The threshold was calibrated for n_enroll={point.n_enroll}, and the template "
+            f"averages {n_enroll} recordings, which raises impostors' scores. Calibrate again."
         )
-    elif point.encoder is not None and point.encoder not in context_parts(context):
+    if point.encoder is not None and point.encoder not in context_parts(context):
         raise ParameterError(
             f"The threshold was calibrated for the encoder {point.encoder}, and the context does "
             "not name it. With another encoder, it would not hold its rate. Enrol with encoder.id "
             'as a part of the context, as in ("alice", encoder.id, 1). If this template is from '
             "that encoder but lacks its id, pass the number: threshold=point.threshold."
         )
-    else:
-        return point.threshold
-    raise ParameterError(f"The threshold was calibrated for {fault}. Calibrate for this template.")
+    return point.threshold
+
+
+def _difference(point: OperatingPoint, scheme: Scheme, dim: int) -> str | None:
+    """Say how a point's scheme differs from another, as the end of "calibrated for ..."."""
+    description = Description(scheme)
+    if not description.matches(point.description.encode()):
+        stored = description.stored.decode()
+        if repr(point.scheme) == repr(scheme):
+            return f"other weights or settings of {scheme!r}: {point.description}, not {stored}"
+        return f"{point.scheme or point.description}, and the template's scheme is {scheme!r}"
+    if point.weights is not None and point.weights != description.weights:
+        return f"{scheme!r} with other weights"
+    if point.scheme is not None and Description(point.scheme) != description:
+        return f"{scheme!r} with other secret fields or attributes"
+    if point.dim != dim:
+        return f"{point.dim} dimensions, and the template has {dim}"
+    if point.behaviour and not point.behaviour.fits(scheme, dim):
+        return f"a version of {scheme!r} that gives other scores: its code or weights have changed"
+    return None

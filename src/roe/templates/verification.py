@@ -14,8 +14,7 @@ from roe.errors import AuthenticationError, EmbeddingError, ParameterError
 from roe.keys import Key
 from roe.schemes import DenseRoE, Scheme
 from roe.schemes.base import as_scheme
-from roe.schemes.keyed import Keyed
-from roe.schemes.scorer import codes_and_probes
+from roe.schemes.keyed import Keyed, codes_and_probes
 from roe.templates.format import (
     SALT_BYTES,
     Contents,

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import math
 import reprlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from roe._checks import Array
 from roe.errors import DataError, InvalidKeyError, ParameterError, TemplateError
 from roe.keys import Key
 from roe.schemes import Scheme
+from roe.schemes.checks import Behaviour
 from roe.schemes.description import Description
 from roe.templates import Template, enroll, rekey
 from roe.templates.format import Context
@@ -37,6 +39,7 @@ class Binding:
     encoder: str
     dim: int
     scheme: Scheme
+    behaviour: Behaviour | None
 
     def settings(self) -> dict[str, str]:
         """Return what the file stores. Neither the key nor a scheme's secret follows from it."""
@@ -48,6 +51,7 @@ class Binding:
             "dim": str(self.dim),
             "scheme": description.stored.decode(),
             "scheme check": self._check("verifier/scheme", description.authenticated[0]),
+            "behaviour": json.dumps(self.behaviour and asdict(self.behaviour)),
         }
 
     def check_key(self, stored: dict[str, str], place: object) -> None:
@@ -73,9 +77,9 @@ class Binding:
                 f"The users in {place} were enrolled with the encoder {then}, not {now}. Use that "
                 "encoder and a point for it, or enrol everyone again in a new file."
             )
-        if stored["scheme check"] != own["scheme check"]:
+        if stored["scheme check"] != own["scheme check"] or not self._behaves_as(stored, place):
             is_alike = stored["scheme"] == own["scheme"]
-            now = "it with other weights or secrets" if is_alike else own["scheme"]
+            now = "it with other weights, secrets or code" if is_alike else own["scheme"]
             raise ParameterError(
                 f"The users in {place} were enrolled with the scheme {stored['scheme']}, and the "
                 f"point is for {now}. Calibrate for the scheme of the file."
@@ -106,6 +110,14 @@ class Binding:
                 f"The stored templates of {reprlib.repr(user.name)} are damaged, or were replaced "
                 "from outside. Enrol this user again, with replace=True."
             ) from error
+
+    def _behaves_as(self, stored: dict[str, str], place: object) -> bool:
+        try:
+            record = json.loads(stored["behaviour"])
+            behaviour = record and Behaviour.from_record(record)
+        except (ValueError, TypeError, LookupError) as error:
+            raise DataError(f"The settings in {place} are damaged. Restore a backup.") from error
+        return not behaviour or behaviour.fits(self.scheme, self.dim)
 
     def _context(self, user: User) -> Context:
         return user.name, self.encoder, self.file_id, user.enrolment

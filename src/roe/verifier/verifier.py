@@ -85,7 +85,9 @@ class Verifier:
         self._cohort = Cohort()
         new_id = secrets.token_bytes(16).hex()
         encoder_id = _encoder_id(point, encoder)
-        self._binding = Binding(new_id, as_key(key), encoder_id, point.dim, scheme_of(point))
+        self._binding = Binding(
+            new_id, as_key(key), encoder_id, point.dim, scheme_of(point), point.behaviour
+        )
         self._threshold()  # refuses a scheme that has changed, before a file is made for it
         self._database = Database(None if path in (None, ":memory:") else as_path(path))
         with self._database.transaction(write=True) as tables:
@@ -196,7 +198,7 @@ class Verifier:
                 )
             score = self._binding.open(user).score(probe)
             cohort = self._cohort.scores(others, self._binding, probe)
-            accepted = self._accepts(user.name, score, cohort)
+            accepted = self._accepts(user.name, score, cohort, self._threshold())
             if accepted:
                 # A change of key since the count must not undo the success, so none is checked.
                 with self._database.transaction(write=True) as tables:
@@ -227,7 +229,7 @@ class Verifier:
         threshold = self._threshold()
         ranked = sorted(scores, key=scores.__getitem__, reverse=True)
         candidates = [name for name in ranked if scores[name] >= threshold]
-        return [name for name in candidates if self._accepts(name, scores[name], cohort)]
+        return [name for name in candidates if self._accepts(name, scores[name], cohort, threshold)]
 
     def remove(self, name: str) -> None:
         """Remove a user, and overwrite their templates in the file.
@@ -327,9 +329,9 @@ class Verifier:
         for embedding in x:
             tables.put_template(user.name, self._binding.enroll(user, embedding))
 
-    def _accepts(self, name: str, score: float, cohort: dict[str, float]) -> bool:
+    def _accepts(self, name: str, score: float, cohort: dict[str, float], threshold: float) -> bool:
         others = [value for other, value in cohort.items() if other != name][:COHORT_SIZE]
-        return bool(self._normalisation.accepts(np.array([score, *others]), self._threshold())[0])
+        return bool(self._normalisation.accepts(np.array([score, *others]), threshold)[0])
 
 
 def _is_name(name: object) -> bool:

@@ -9,10 +9,10 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
+from roe.matching.base import matcher_of
 from roe.privacy.attacks.regression import Ridge
 from roe.privacy.linkage import histogram_features, levels_of
 from roe.privacy.study import Study
-from roe.schemes.base import code_matcher
 from roe.schemes.keyed import Keyed
 
 REFERENCES = 600  # other people's recordings that the attacker compares with
@@ -68,7 +68,9 @@ def without_keys(
     def pooled(values: Array, n: int) -> Array:
         return np.asarray(values.reshape(*codes.shape[:2], -1)[:n].mean(axis=0))
 
-    matches = code_matcher(study.scheme).grid(flat, known) if study.scheme.matches_codes else None
+    matches = (
+        matcher_of(study.scheme.match).grid(flat, known) if study.scheme.matches_codes else None
+    )
     regressed = ridge(flat)
     for n in counts:
         likeness = {} if matches is None else {"the matcher": pooled(matches, n)}

@@ -13,11 +13,11 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
+from roe.matching.base import matcher_of
 from roe.privacy.attacks.positions import has_positions
 from roe.privacy.attacks.ranks import invert_ranks
 from roe.privacy.study import Study
 from roe.schemes import WindowParameters
-from roe.schemes.base import code_matcher
 
 SOFT = (0.4, 0.2)  # ranks within the estimated windows are only approximate
 
@@ -40,7 +40,7 @@ def from_known_pairs(study: Study, counts: Sequence[int]) -> Iterator[dict[str, 
     targets = keyed.hash(study.split.x[study.split.targets])
     codes = keyed.hash(known)
     own_codes = own.hash(known)
-    matcher = code_matcher(study.scheme)
+    matcher = matcher_of(study.scheme.match)
     rng = study.keys.rng("known pairs")
     solve = _solver(study, known, matcher.grid(own_codes, own_codes))
     matches = matcher.grid(targets, codes)

@@ -15,12 +15,11 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import unit
 from roe.errors import DataError
-from roe.matching.base import Matcher
+from roe.matching.base import Matcher, matcher_of
 from roe.privacy.linkage import histogram_features, levels_of
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
 from roe.reports.tables import Table
-from roe.schemes.base import code_matcher
 
 MAX_RECORDINGS = 1500
 FOLDS = 5
@@ -93,7 +92,7 @@ def measure_attributes(study: Study) -> Attributes:
     split = study.split
     rows = split.sample(np.arange(len(split.x)), MAX_RECORDINGS, study.keys.rng("attributes"))
     x = split.x[rows]
-    matcher = code_matcher(study.scheme) if study.scheme.matches_codes else None
+    matcher = matcher_of(study.scheme.match) if study.scheme.matches_codes else None
     views = (
         [_linear(unit(x))],
         _kernels(study.keys.keyed("shared").hash(x), matcher),

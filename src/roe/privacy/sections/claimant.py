@@ -17,7 +17,7 @@ from roe.privacy.mirror import cosines
 from roe.privacy.sections.base import POPULATION_MEAN, Curves, Finding, Result, curve_table
 from roe.privacy.study import Study
 from roe.reports.tables import Table
-from roe.schemes.base import bits_per_code
+from roe.schemes.checks import checked_bits
 
 MASTER_COUNTS = (1, 10, 100)
 ATTEMPTS = 4096
@@ -111,7 +111,7 @@ class Claimant(Result):
         bits: dict[str, float] = {}
         if has_positions(keyed):
             bits["The paper's claim for RoE with m=512"] = PAPER_BITS
-        stored = codes.size * bits_per_code(study.scheme, codes)
+        stored = codes.size * checked_bits(study.scheme, codes)
         bits["Every possible string of this template's codes"] = stored
         bits[f"Trying other voices: 1/FMR = {1 / fmr:,.0f}"] = math.log2(1 / fmr)
         if math.isfinite(count := self.attempts_to_pass):

@@ -8,11 +8,11 @@ import numpy as np
 
 from roe._checks import Array
 from roe.evaluation.scoring import bind, shared_key_scores
+from roe.matching.base import matcher_of
 from roe.privacy.divergence import unlinkability
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
 from roe.reports.tables import Table
-from roe.schemes.base import code_matcher
 
 RENEWALS = 64
 EXCESS = 10  # times the FMR, from which old codes pass too often
@@ -81,7 +81,7 @@ def measure_revocability(study: Study) -> Revocability:
             left = np.arange(len(old))
             right = np.tile(rows, new)
             if study.scheme.matches_codes:
-                parts.append(code_matcher(study.scheme).listed(old, codes[new], left, right))
+                parts.append(matcher_of(study.scheme.match).listed(old, codes[new], left, right))
             else:
                 parts.append(keys[new].score_listed(old, x, left, right))
         return np.concatenate(parts)
