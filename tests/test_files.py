@@ -12,7 +12,7 @@ from support import population
 KILLED = """
 import os, sys, numpy as np, roe
 from pathlib import Path
-from roe.datasets import cache
+from roe.datasets.pipeline import cache
 os.fsync = lambda _: os._exit(9)
 path = Path(sys.argv[1])
 """

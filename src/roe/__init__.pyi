@@ -9,7 +9,6 @@ from . import privacy as privacy
 from . import schemes as schemes
 from . import split as split
 from . import templates as templates
-from ._search import search as search
 from .audio import load_audio as load_audio
 from .audio import preprocess as preprocess
 from .encoders import Encoder as Encoder
@@ -36,6 +35,7 @@ from .schemes import MLPHash as MLPHash
 from .schemes import RoE as RoE
 from .schemes import Scheme as Scheme
 from .schemes import fit as fit
+from .schemes.search import search as search
 from .schemes.transformer import HashTransformer as HashTransformer
 from .templates import Decision as Decision
 from .templates import OperatingPoint as OperatingPoint

@@ -10,7 +10,8 @@ import pytest
 from dask.distributed import Client
 
 import roe
-from roe.datasets import extraction, folder
+from roe.datasets import folder
+from roe.datasets.pipeline import extraction
 
 from support import VOICES, Bands, encode, population
 from support.graphs import write_graph

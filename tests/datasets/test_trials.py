@@ -193,7 +193,7 @@ def test_any_other_layout_takes_columns(header, columns, tmp_path):
 
 
 def test_whole_blocks_read_as_single_lines_do(tmp_path, monkeypatch):
-    monkeypatch.setattr(roe.datasets.parser, "BLOCK_LINES", 4)
+    monkeypatch.setattr("roe.datasets.readers.parser.BLOCK_LINES", 4)
     lines = [f"{i % 2} a{i % 5} b{i}" for i in range(30)]
     assert rows(read("\n".join(lines), tmp_path)) == rows(read(" \n".join(lines), tmp_path))
     lines[9:11] = "1 a", "b 0 c d"

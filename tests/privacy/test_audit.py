@@ -8,7 +8,7 @@ import pytest
 
 import roe
 from roe.privacy.attacks import ranks
-from roe.privacy.split import Split
+from roe.privacy.people import People
 
 from support import Signs, cosine, population
 from support.custom_schemes import LargestProjections, ReliableBits
@@ -283,7 +283,7 @@ def test_a_claimant_needs_no_leak_where_voices_crowd():
 
 
 def test_the_attacker_knows_no_victim():
-    study = Split(population(), 8, 0)
+    study = People(population(), 8, 0)
     attackers = np.concatenate([study.others, study.targets[8:]])
     assert not set(study.speakers[study.victims]) & set(study.speakers[attackers])
     assert not set(study.speakers[study.targets]) & set(study.speakers[study.strangers])

@@ -9,7 +9,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 import roe
-from roe import _search
+from roe.schemes import search as _search
 
 from support import KEY, SCHEMES, Signs, each_scheme, normal, population
 

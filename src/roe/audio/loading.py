@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 
 from roe._checks import Array, PathLike, as_path, real, whole
 from roe.audio import waves
-from roe.audio.channels import Channels
 from roe.audio.decoding import Window, decode
+from roe.audio.multichannel import ChannelMeter
 from roe.audio.steps import has_speech
 from roe.audio.waveform import Origin, check_one_voice, origin_of, with_origin
 from roe.errors import AudioError
@@ -62,7 +62,7 @@ def load_audio(
     (16000,)
     """
     with _open_recording(source, sample_rate, track, max_seconds) as recording:
-        channels = Channels()
+        channels = ChannelMeter()
         wave = recording.read(channel, channels)
         origin = origin_of(source) or Origin(is_ready=False, sides=recording.sides(channels))
     return with_origin(wave, origin)
@@ -93,7 +93,7 @@ class Recording:
 
     runs: Callable[[], Iterable[waves.Run]]
 
-    def read(self, channel: int | None = None, channels: Channels | None = None) -> Array:
+    def read(self, channel: int | None = None, channels: ChannelMeter | None = None) -> Array:
         """Return one channel or the mix at 16 kHz. The blocks pass through `channels` first."""
         parts: list[Array] = []
         for rate, blocks in self.runs():
@@ -106,7 +106,7 @@ class Recording:
             raise AudioError("The recording is empty: it has no samples.")
         return np.concatenate(parts)
 
-    def sides(self, channels: Channels) -> tuple[int, ...]:
+    def sides(self, channels: ChannelMeter) -> tuple[int, ...]:
         """Return the channels that each carry their own speech, if two or more do."""
         distinct = channels.distinct()
         if len(distinct) < 2:

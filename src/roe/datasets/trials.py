@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 
 from roe._checks import Array, as_array, as_text, some
 from roe._embeddings import NOBODY, renumber
-from roe.datasets.text import AUDIO_SUFFIX
 from roe.errors import DataError, ParameterError
+
+AUDIO_SUFFIX = re.compile(r"\.(wav|flac|m4a|mp3|ogg|opus|sph)$", re.IGNORECASE)
 
 
 class Trials:

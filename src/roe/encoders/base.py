@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from roe._checks import Array
 from roe.audio.loading import Source, naming
 from roe.audio.waves import MAX_SECONDS, SAMPLE_RATE, as_wave
-from roe.encoders.inputs import Reading, as_recordings
+from roe.encoders.inputs import AudioReader, as_recordings
 from roe.errors import ModelError, NoSpeechError, ParameterError
 
 MIN_SAMPLES = 541  # RawNet3 needs two frames for a variance
@@ -79,8 +79,8 @@ class PiecewiseEncoder(ABC):
                 "roe.preprocess(recording, keep_speech=False) or the like."
             )
         recordings, single = as_recordings(wave, rows_are_recordings=not preprocess)
-        reading = Reading(sample_rate, channel, track, max_seconds)
-        read = reading.preprocessed if preprocess else reading.unprocessed
+        reader = AudioReader(sample_rate, channel, track, max_seconds)
+        read = reader.preprocessed if preprocess else reader.unprocessed
         embeddings = []
         size = max(1, len(recordings)) if self.batch_samples else 1
         for start in range(0, len(recordings), size):

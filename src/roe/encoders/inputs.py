@@ -33,7 +33,7 @@ def as_recordings(given: Any, *, rows_are_recordings: bool) -> tuple[list[Source
 
 
 @dataclass(frozen=True)
-class Reading:
+class AudioReader:
     """How to read recordings: the arguments of `load_audio`."""
 
     sample_rate: float | None

@@ -23,7 +23,7 @@ from roe._checks import Array, some
 from roe.datasets.speakers import NO_LABEL, labels_of, speaker_numbers
 from roe.datasets.trials import Trials
 from roe.errors import DataError
-from roe.evaluation.figures import equal_error_rate, percent, rates_at
+from roe.evaluation.estimates import equal_error_rate, percent, rates_at
 from roe.evaluation.rows import NO_SPEAKERS, Row
 from roe.metrics.rates import can_show
 from roe.reports.report import Report
@@ -35,7 +35,7 @@ COLUMNS |= {f"FMR {part}": ".3f" for part in ("%", "low", "high")}
 COLUMNS |= {f"FNMR {part}": ".1f" for part in ("%", "low", "high")}
 
 
-class Split(NamedTuple):
+class Labelling(NamedTuple):
     """The distinct labels, the trials of each, and whether the labels are the speakers'."""
 
     names: list[str]
@@ -55,13 +55,13 @@ def break_down(rows: Sequence[Row], labels: Any, fmr: float, settings: Mapping[s
         fmr = min(0.5, 1 / fewest)
     if not all(row.knows_speakers for row in rows):
         notes.append(NO_SPEAKERS)
-    splits = {trials: _split(trials, labels) for trials in {row.trials for row in rows}}
-    if len(kinds := {split.by_speaker for split in splits.values()}) > 1:
+    labellings = {trials: _labelling(trials, labels) for trials in {row.trials for row in rows}}
+    if len(kinds := {labelling.by_speaker for labelling in labellings.values()}) > 1:
         raise DataError("The labels are the speakers' in one result only. Call by on each result.")
     cells: list[list[Cell]] = []
     disparities: list[list[Cell]] = []
     for row in rows:
-        lines, fmrs, fnmrs = _measure(row, splits[row.trials], fmr)
+        lines, fmrs, fnmrs = _measure(row, labellings[row.trials], fmr)
         cells += lines
         disparities.append([row.label, *_disparity(fmrs, fnmrs)])
     threshold = f"with FMR and FNMR at an overall FMR of {100 * fmr:.3g} %"
@@ -83,12 +83,12 @@ def break_down(rows: Sequence[Row], labels: Any, fmr: float, settings: Mapping[s
     return Report(tables, notes, {**settings, "fmr": fmr})
 
 
-def _measure(row: Row, split: Split, fmr: float) -> tuple[list[list[Cell]], Array, Array]:
+def _measure(row: Row, labelling: Labelling, fmr: float) -> tuple[list[list[Cell]], Array, Array]:
     """Return a row's lines of the table, and the FMR and FNMR under each label."""
     thresholds = [metrics.threshold_at_fmr(one, fmr) for one in row.non_mated]
     lines: list[list[Cell]] = []
     rates = []
-    for name, chosen in zip(split.names, split.trials, strict=True):
+    for name, chosen in zip(labelling.names, labelling.trials, strict=True):
         scores = row.scores[:, chosen]
         labels = row.trials.labels[chosen]
         speakers = row.speakers[chosen] if row.knows_speakers else None
@@ -115,7 +115,7 @@ def _gini(rates: Array) -> float:
     return float(gaps / ((n - 1) * rates.sum()))
 
 
-def _split(trials: Trials, mapping: Any) -> Split:
+def _labelling(trials: Trials, mapping: Any) -> Labelling:
     used = np.unique(trials.ends())
     probes = np.unique(trials.pairs[:, 1])
     names, label_of = labels_of(trials.ids, trials.speakers, mapping, probes, used, "condition")
@@ -137,4 +137,4 @@ def _split(trials: Trials, mapping: Any) -> Split:
     order = np.argsort(which, kind="stable")
     parts = np.split(order, np.searchsorted(which[order], np.arange(len(names))))[1:]
     shown = np.unique(label_of[probes])
-    return Split([names[i] for i in shown], [parts[i] for i in shown], by_speaker)
+    return Labelling([names[i] for i in shown], [parts[i] for i in shown], by_speaker)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from roe._checks import Array, PathLike, real
+from roe.audio import add_noise
 from roe.datasets import Corpus, Trials, embed, make_trials
 from roe.encoders import Encoder
 from roe.evaluation.results import Evaluation
@@ -84,8 +85,6 @@ def robustness(
     Robustness
         Its table counts the recordings that were refused; their trials are left out.
     """
-    from roe.audio import add_noise
-
     named = name_schemes(schemes)
     snrs = sorted(real(snr, "snr") for snr in snrs)
     noises = {_name(snr): partial(add_noise, snr_db=snr, seed=seed) for snr in reversed(snrs)}

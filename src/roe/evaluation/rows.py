@@ -17,7 +17,7 @@ from roe._files import write_text
 from roe.datasets import Trials
 from roe.datasets.speakers import TrialSpeakers
 from roe.errors import DataError
-from roe.evaluation.figures import percent, rates_at
+from roe.evaluation.estimates import percent, rates_at
 from roe.metrics.binomial import NO_INTERVAL
 from roe.metrics.rates import FEW_VALUES, can_show, has_eer
 from roe.reports.tables import Cell, Table

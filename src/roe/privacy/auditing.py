@@ -14,9 +14,9 @@ from roe.datasets.embeddings import as_data
 from roe.datasets.speakers import labels_of
 from roe.errors import ParameterError
 from roe.evaluation.scoring import describe_schemes, name_schemes
+from roe.privacy.attacks.inversion import INVERSIONS, MAX_DIM
 from roe.privacy.attacks.leak import Inversion
-from roe.privacy.inversion import INVERSIONS, MAX_DIM
-from roe.privacy.linkage import Linker
+from roe.privacy.attacks.linkers import Linker
 from roe.privacy.report import Audit, assemble
 from roe.privacy.sections import SECTIONS
 from roe.privacy.sections.base import Result, Section

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from roe._checks import Array
-from roe.privacy.mirror import cosines, mirror_of
-from roe.privacy.prior import with_zeros
-from roe.privacy.split import Split
+from roe.privacy.attacks.mirror import cosines, mirror_of
+from roe.privacy.attacks.prior import with_zeros
+from roe.privacy.people import People
 from roe.schemes.keyed import Keyed
 
 TIE = 0.003  # a difference of cosines within which the earlier method is chosen
@@ -42,25 +42,30 @@ class Attack:
 
 
 class Judge:
-    """Knows the truth and the thresholds. Estimates are of the split's `targets`, in order."""
+    """Knows the truth and the thresholds. Estimates are of `people.targets`, in order."""
 
     def __init__(
-        self, split: Split, leaked: Keyed, renewed: Keyed, threshold: float, plain_threshold: float
+        self,
+        people: People,
+        leaked: Keyed,
+        renewed: Keyed,
+        threshold: float,
+        plain_threshold: float,
     ) -> None:
         self.threshold = threshold
-        self._split = split
+        self._people = people
         self._attacked = leaked, renewed
         self._plain_threshold = plain_threshold
-        self.mirror = mirror_of(leaked, split.x[split.validation])
-        self.true_embedding = self.rate(split.x[split.victims])
-        self.population_mean = self.rate(split.prior.mean)
+        self.mirror = mirror_of(leaked, people.x[people.validation])
+        self.true_embedding = self.rate(people.x[people.victims])
+        self.population_mean = self.rate(people.prior.mean)
 
     def quality(self, estimates: Array) -> float:
         """Return the mean cosine on the validation set, which is all that an attacker can see."""
-        split = self._split
-        each = np.broadcast_to(estimates, split.x[split.targets].shape)
-        own = each[len(split.victims) :]
-        return float(np.mean(cosines(own, split.x[split.validation], self.mirror)))
+        people = self._people
+        each = np.broadcast_to(estimates, people.x[people.targets].shape)
+        own = each[len(people.victims) :]
+        return float(np.mean(cosines(own, people.x[people.validation], self.mirror)))
 
     def choose(self, candidates: Mapping[str, Array], margin: float = TIE) -> str:
         """Return the first method that is near the best on the validation set."""
@@ -75,11 +80,11 @@ class Judge:
 
     def rate(self, estimates: Array, method: str = "") -> Attack:
         """Try one estimate for each victim, and its mirror image if the codes lose the sign."""
-        split = self._split
-        truth = split.x[split.victims]
+        people = self._people
+        truth = people.x[people.victims]
         estimates = np.broadcast_to(np.atleast_2d(estimates)[: len(truth)], truth.shape)
-        guesses = split.prior.as_probes(estimates)
-        forms = [guesses, split.prior.as_probes(with_zeros(guesses, split.prior.zeros))]
+        guesses = people.prior.as_probes(estimates)
+        forms = [guesses, people.prior.as_probes(with_zeros(guesses, people.prior.zeros))]
         forms += [estimates] if np.array_equal(estimates, truth) else []
 
         def share_accepted(keyed: Keyed) -> float:
@@ -88,6 +93,6 @@ class Judge:
 
         same, renewed = map(share_accepted, self._attacked)
         to_truth = cosines(guesses, truth, self.mirror)
-        to_partner = cosines(guesses, split.x[split.partners], self.mirror)
+        to_partner = cosines(guesses, people.x[people.partners], self.mirror)
         unprotected = float(np.mean(to_partner >= self._plain_threshold))
         return Attack(float(np.median(to_truth)), same, renewed, unprotected, method, to_truth)

@@ -11,17 +11,17 @@ import numpy as np
 
 from roe._checks import Array
 from roe.errors import ParameterError
+from roe.privacy.attacks.linkers import MATCHER
 from roe.privacy.divergence import Unlinkability
 from roe.privacy.judge import Attack
-from roe.privacy.linkage import MATCHER
 from roe.privacy.sections.attributes import AttributeLeakage, Attributes
 from roe.privacy.sections.base import POPULATION_MEAN, Curves, Result, explain_recovers
 from roe.privacy.sections.claimant import Claimant
 from roe.privacy.sections.irreversibility import Irreversibility
-from roe.privacy.sections.linkage import Linkage, Links, worst
 from roe.privacy.sections.multiplicity import Multiplicity
 from roe.privacy.sections.revocability import Revocability
 from roe.privacy.sections.side_information import SideInformation
+from roe.privacy.sections.unlinkability import Linkage, Links, worst
 from roe.privacy.study import Study
 from roe.reports import plots
 from roe.reports.report import Report, joint_notes
@@ -227,7 +227,7 @@ def assemble(study: Study, results: Mapping[str, Result], settings: Mapping[str,
 
 def _notes(study: Study) -> list[str]:
     notes = [
-        f"{len(study.split.victims)} recordings of victims are attacked. The attacker knows only "
+        f"{len(study.people.victims)} recordings of victims are attacked. The attacker knows only "
         "other speakers, and chooses between methods on a validation set of those.",
         f"To pass is to be accepted at an FMR of {100 * study.options.fmr:g} %. Another session is "
         "another recording of the victim, by the plain cosine, which even the true embedding may "

@@ -14,9 +14,9 @@ from roe.datasets import Embeddings, Trials, make_trials
 from roe.evaluation.scoring import Cosine, bind, shared_key_scores
 from roe.keys import Key
 from roe.privacy.attacks.leak import Inversion, Leak
+from roe.privacy.attacks.linkers import Linker
 from roe.privacy.judge import Judge
-from roe.privacy.linkage import Linker
-from roe.privacy.split import Split
+from roe.privacy.people import People
 from roe.schemes import Scheme
 from roe.schemes.keyed import Keyed
 from roe.templates.measurement import Measurement
@@ -62,32 +62,32 @@ class Keys:
 
 @dataclass(frozen=True)
 class Study:
-    """The data and the scheme, with the split of the speakers, the keys and the judge."""
+    """The data and the scheme, with the speakers' roles, the keys and the judge."""
 
     data: Embeddings
     trials: Trials
     scheme: Scheme
     options: Options
-    split: Split
+    people: People
     keys: Keys
     judge: Judge
 
     @classmethod
     def prepare(cls, data: Embeddings, scheme: Scheme, options: Options) -> Study:
-        """Split the speakers, and find the thresholds of the scheme and of the plain cosine."""
-        split = Split(data, options.n_victims, options.seed)
-        keys = Keys(scheme, split.x.shape[1], options.seed)
+        """Divide the speakers, and find the thresholds of the scheme and of the plain cosine."""
+        people = People(data, options.n_victims, options.seed)
+        keys = Keys(scheme, people.x.shape[1], options.seed)
         measured = Measurement(Population(data, 1), scheme, options.seed)
         measured.check_enough_pairs(options.fmr)
         threshold = measured.threshold(options.fmr).value
         trials = make_trials(data, max_non_mated=round(200 / options.fmr), seed=options.seed)
         cosines = shared_key_scores(bind(data, trials, data), Cosine(), Key.from_seed(0))
         plain = metrics.threshold_at_fmr(cosines[~trials.labels], options.fmr)
-        judge = Judge(split, keys.keyed("leaked"), keys.keyed("renewed"), threshold, plain)
-        return cls(data, trials, scheme, options, split, keys, judge)
+        judge = Judge(people, keys.keyed("leaked"), keys.keyed("renewed"), threshold, plain)
+        return cls(data, trials, scheme, options, people, keys, judge)
 
     def leak(self, keyed: list[Keyed], rows: Array, purpose: str, effort: float = 1.0) -> Leak:
         """Return the leak of some recordings' templates under each of some keys."""
-        codes = np.stack([one.hash(self.split.x[rows]) for one in keyed])
+        codes = np.stack([one.hash(self.people.x[rows]) for one in keyed])
         rng = self.keys.rng(purpose)
-        return Leak(keyed, codes, [self.split.prior], rng, effort * self.options.effort)
+        return Leak(keyed, codes, [self.people.prior], rng, effort * self.options.effort)

@@ -5,11 +5,11 @@ from roe.hashing.windows import WindowParameters
 from roe.schemes.base import Scheme
 from roe.schemes.builtin import WTA, BioHash, DenseRoE, GRPIoM, IoM, RoE
 from roe.schemes.fitted import Fitted, fit
-from roe.schemes.hits import Hits
 from roe.schemes.imm import IMM
 from roe.schemes.masked import Masked
 from roe.schemes.mlp_hash import MLPHash
 from roe.schemes.registry import register
+from roe.schemes.search import Hits
 
 __all__ = [
     "IMM",

@@ -288,7 +288,7 @@ def _differs(kind: type, parent: type, *names: str) -> bool:
 
 
 def _check_probes_follow(kind: type[Scheme], parent: type[Scheme]) -> None:
-    """Refuse a change to the hash or the matcher that a built-in scheme's probes would not follow."""
+    """Refuse a change to a built-in hash or matcher that the probes would not follow."""
     if not all(_differs(parent, Scheme, name) for name in ("probe_with", "match_probe")):
         return  # its probes are codes
     for changed, needed, remedy in (

@@ -13,7 +13,7 @@ from roe._checks import Array
 from roe._embeddings import as_matrix, checked_embeddings
 from roe.audio.loading import is_file, naming
 from roe.audio.waveform import READY, with_origin
-from roe.encoders.inputs import Reading, as_recordings
+from roe.encoders.inputs import AudioReader, as_recordings
 from roe.encoders.protocol import Encoder, embed_waves
 from roe.errors import AudioError, ParameterError
 from roe.templates.verification import as_probe
@@ -38,7 +38,7 @@ class Embedder:
         recordings, _ = as_recordings(given, rows_are_recordings=False)
         if len(recordings) != 1:
             raise ParameterError(f"An attempt is one recording, not {len(recordings)}.")
-        wave = Reading(sample_rate).preprocessed(recordings[0])
+        wave = AudioReader(sample_rate).preprocessed(recordings[0])
         with naming(recordings[0]):
             return self._embed(wave)
 
@@ -60,7 +60,7 @@ class Embedder:
 
     def _one_voice(self, recording: Any, sample_rate: float | None, label: str) -> Array:
         try:
-            wave = Reading(sample_rate).preprocessed(recording)
+            wave = AudioReader(sample_rate).preprocessed(recording)
             voices.check_recording(wave, self._embed, self._limit, label)
             return self._embed(wave)
         except AudioError as error:

@@ -12,7 +12,7 @@ from roe.audio.loading import Source, is_file
 from roe.audio.waves import rate_of
 from roe.encoders.base import MIN_SAMPLES, WINDOW, equal_windows
 from roe.encoders.checkpoints import State, fingerprint, read_checkpoint
-from roe.encoders.inputs import Reading, as_recordings
+from roe.encoders.inputs import AudioReader, as_recordings
 from roe.encoders.rawnet3.network import TAPS, FrontEnd, Trunk
 from roe.encoders.rawnet3.weights import download, network_tensors
 from roe.encoders.torch_encoder import TorchEncoder
@@ -115,7 +115,7 @@ class RawNet3(TorchEncoder):
         embeddings = []
         for recording in recordings:
             rate = sample_rate if is_file(recording) else rate_of(recording, sample_rate)
-            one = self._usable(Reading(rate).unprocessed(recording))
+            one = self._usable(AudioReader(rate).unprocessed(recording))
             one = np.resize(one, samples + 1) if len(one) < samples else one
             starts = np.arange(CROPS) * (len(one) - samples) // (CROPS - 1)
             distinct, which = np.unique(starts, return_inverse=True)

@@ -27,7 +27,7 @@ def from_scores(study: Study, rows: Array, attempts: int) -> Iterator[tuple[int,
     """Yield the number of attempts so far, and the estimates, after every few."""
     belief = _Belief(study, len(rows), "scores")
     keyed = study.keys.keyed("leaked")
-    codes = keyed.hash(study.split.x[rows])
+    codes = keyed.hash(study.people.x[rows])
     for done in range(4, attempts + 1, 4):
         probes = belief.probes(4, None)
         belief.update(probes, _scores(study, keyed, codes, probes), None)
@@ -43,7 +43,7 @@ def from_decisions(
     """
     belief = _Belief(study, len(rows), "decisions")
     keyed = study.keys.keyed("leaked")
-    codes = keyed.hash(study.split.x[rows])
+    codes = keyed.hash(study.people.x[rows])
     passed = np.zeros(len(rows), bool)
     for done in range(0, attempts, 16):
         probes = belief.probes(16, study.judge.threshold)
@@ -56,7 +56,7 @@ def from_decisions(
 
 
 def _scores(study: Study, keyed: Keyed, codes: Array, probes: Array) -> Array:
-    y = study.split.prior.as_probes(probes.reshape(-1, probes.shape[-1]))
+    y = study.people.prior.as_probes(probes.reshape(-1, probes.shape[-1]))
     return np.reshape(keyed.score(np.repeat(codes, probes.shape[1], axis=0), y), probes.shape[:2])
 
 
@@ -70,12 +70,12 @@ class _Belief:
 
     def __init__(self, study: Study, count: int, purpose: str) -> None:
         self.rng = study.keys.rng(purpose)
-        prior = study.split.prior
+        prior = study.people.prior
         self.mean = np.tile(prior.mean, (count, 1))
         self.covariance = np.tile(prior.covariance.astype(np.float32), (count, 1, 1))
         # The curve: the mean and the spread of the score at each cosine, on the attacker's own
         # data.
-        x = unit(study.split.x[np.resize(study.split.others, CURVE_PAIRS)])
+        x = unit(study.people.x[np.resize(study.people.others, CURVE_PAIRS)])
         aside = (prior.sample(len(x), self.rng) - prior.length * prior.mean).astype(np.float64)
         aside = _orthogonal_part(aside, x)
         cosines = np.linspace(-0.6, 1, len(x))[:, None]

@@ -10,8 +10,8 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import unit
 from roe.matching.base import matcher_of
+from roe.privacy.attacks.linkers import histogram_features, levels_of
 from roe.privacy.attacks.regression import Ridge
-from roe.privacy.linkage import histogram_features, levels_of
 from roe.privacy.study import Study
 from roe.schemes.keyed import Keyed
 
@@ -30,8 +30,8 @@ def regression_without_the_key(study: Study) -> Estimator:
     undoes it under any key, so the scores against fixed probes are regressed on as well.
     """
     # Where the key only adds something that the codes cancel, it takes more keys than dimensions.
-    count = max(2 * study.split.x.shape[1] + 100, int(KEYS * min(1, study.options.effort)))
-    x = study.split.prior.sample(count * DRAWS_EACH, study.keys.rng("keyless"))
+    count = max(2 * study.people.x.shape[1] + 100, int(KEYS * min(1, study.options.effort)))
+    x = study.people.prior.sample(count * DRAWS_EACH, study.keys.rng("keyless"))
     codes = np.vstack(
         [study.keys.keyed("own", i).hash(p) for i, p in enumerate(np.split(x, count))]
     )
@@ -59,7 +59,7 @@ def without_keys(
 
     Besides the regression, they average the other people whose templates link best.
     """
-    x = study.split.x[study.split.strangers[: max(60, int(REFERENCES * study.options.effort))]]
+    x = study.people.x[study.people.strangers[: max(60, int(REFERENCES * study.options.effort))]]
     known = study.keys.templates(x, "reference")
     levels = levels_of(known)
     flat = codes.reshape(-1, codes.shape[-1])
@@ -78,7 +78,10 @@ def without_keys(
             likeness[name.lower()] = -np.linalg.norm(
                 pooled(own, n)[:, None] - theirs[name], axis=-1
             )
-        estimates = {"Population mean": study.split.prior.mean, "Regression": pooled(regressed, n)}
+        estimates = {
+            "Population mean": study.people.prior.mean,
+            "Regression": pooled(regressed, n),
+        }
         for name, scores in likeness.items():
             nearest = np.argsort(-scores)[:, : max(1, len(x) // 10)]
             estimates[f"Nearest people by {name}"] = unit(x)[nearest].mean(axis=1)

@@ -24,20 +24,20 @@ SOFT = (0.4, 0.2)  # ranks within the estimated windows are only approximate
 
 def from_fixed_attempts(study: Study, counts: Sequence[int]) -> Iterator[Array]:
     """Yield estimates of the targets from each count of scores."""
-    known = study.split.x[study.split.others[:256]]
+    known = study.people.x[study.people.others[:256]]
     keyed = study.keys.keyed("leaked")
     own = study.keys.keyed("attacker")
     solve = _solver(study, known, own.score_all(own.hash(known), known))
-    scores = keyed.score_all(keyed.hash(study.split.x[study.split.targets]), known)
+    scores = keyed.score_all(keyed.hash(study.people.x[study.people.targets]), known)
     return (solve(scores[:, :n]) for n in counts)
 
 
 def from_known_pairs(study: Study, counts: Sequence[int]) -> Iterator[dict[str, Array]]:
     """Yield estimates of the targets by each method, from each count of known pairs."""
-    known = study.split.x[study.split.others[:256]]
+    known = study.people.x[study.people.others[:256]]
     keyed = study.keys.keyed("leaked")
     own = study.keys.keyed("attacker")
-    targets = keyed.hash(study.split.x[study.split.targets])
+    targets = keyed.hash(study.people.x[study.people.targets])
     codes = keyed.hash(known)
     own_codes = own.hash(known)
     matcher = matcher_of(study.scheme.match)
@@ -50,7 +50,7 @@ def from_known_pairs(study: Study, counts: Sequence[int]) -> Iterator[dict[str, 
         estimates = {"Least squares": solve(matches[:, :n])}
         if has_ranks and targets.max() < shape[2]:
             learned = [_learn_windows(shape, known[:n], codes[:n], rng)]
-            fits = [invert_ranks(one, learned, [study.split.prior], rng, SOFT) for one in targets]
+            fits = [invert_ranks(one, learned, [study.people.prior], rng, SOFT) for one in targets]
             estimates["Learned windows"] = np.stack(fits)
         yield estimates
 
@@ -67,7 +67,7 @@ def _solver(study: Study, known: Array, own_scores: Array) -> Callable[[Array], 
     def solve(observed: Array) -> Array:
         a = slope * y[: observed.shape[1]]
         return np.stack(
-            [study.split.prior.posterior(a.T @ a, a.T @ (b - offset), noise) for b in observed]
+            [study.people.prior.posterior(a.T @ a, a.T @ (b - offset), noise) for b in observed]
         )
 
     return solve

@@ -11,7 +11,7 @@ import numpy as np
 from roe._checks import Array, as_array
 from roe.errors import ParameterError
 from roe.keys import Key
-from roe.privacy.prior import Prior
+from roe.privacy.attacks.prior import Prior
 from roe.schemes import Scheme
 from roe.schemes.keyed import Keyed
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from roe._embeddings import unit
 from roe.privacy.attacks.leak import Inversion, Leak
-from roe.privacy.prior import Prior
+from roe.privacy.attacks.prior import Prior
 
 DRAWS = 8000
 

@@ -22,19 +22,19 @@ def master_probes(study: Study, count: int) -> Array:
     from scipy.special import expit
 
     rng = study.keys.rng("master probes")
-    rows = study.split.others[:TEMPLATES]
-    x = unit(study.split.x[rows])
-    who = np.unique_inverse(study.split.speakers[rows])[1]
+    rows = study.people.others[:TEMPLATES]
+    x = unit(study.people.x[rows])
+    who = np.unique_inverse(study.people.speakers[rows])[1]
     # The candidates: everyone's mean, and the means of neighbourhoods of all sizes.
     centred = x - x.mean(axis=0)
     nearest = np.argsort(-(centred[rng.integers(len(x), size=BLENDS)] @ centred.T), axis=1)
     sizes = np.geomspace(1, len(x), BLENDS).round()[:, None]
     weights = (np.argsort(nearest, axis=1) < sizes) / sizes
-    probes = study.split.prior.as_probes(np.vstack([weights @ x, np.eye(1, x.shape[1])]))
+    probes = study.people.prior.as_probes(np.vstack([weights @ x, np.eye(1, x.shape[1])]))
     shares = np.vstack([weights @ (who[:, None] == who), np.zeros(len(x))])
     counted = shares <= max(OWN_SHARE, 1.5 / (who.max() + 1))
     keyed = study.keys.keyed("attacker")
-    scores = keyed.score_all(keyed.hash(study.split.x[rows]), probes).T
+    scores = keyed.score_all(keyed.hash(study.people.x[rows]), probes).T
     # Few scores reach the threshold, so those that come near it count a little as well.
     softness = max(study.judge.threshold - float(np.median(scores)), 1e-9) / 12
     chances = expit((scores - study.judge.threshold) / softness) * counted

@@ -9,7 +9,7 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import unit
 from roe.privacy.attacks.leak import Leak
-from roe.privacy.prior import shrunk
+from roe.privacy.attacks.prior import shrunk
 from roe.privacy.study import Study
 from roe.schemes import WindowParameters
 from roe.schemes.keyed import Keyed
@@ -33,9 +33,9 @@ def without_positions(study: Study, leak: Leak, counts: Sequence[int]) -> Iterat
         or len(leak.keyed[0].parameters.positions) != codes.shape[2]
     ):
         return
-    x = unit(study.split.x[study.split.others])
-    dim = study.split.x.shape[1]
-    present = (x > 0) if study.split.prior.non_negative else np.ones(x.shape)
+    x = unit(study.people.x[study.people.others])
+    dim = study.people.x.shape[1]
+    present = (x > 0) if study.people.prior.non_negative else np.ones(x.shape)
     usual = np.maximum(present.mean(axis=0), 1e-3)
     joint = np.cov(x.T, present.T, bias=True)
     precision = np.linalg.inv(shrunk(joint[dim:, dim:]))
@@ -52,4 +52,4 @@ def without_positions(study: Study, leak: Leak, counts: Sequence[int]) -> Iterat
         moments += slopes.T @ ((batch > 0) - shares.sum(axis=(1, 2))).T
         if count in counts:
             change = np.linalg.solve(precision + gram / noise, moments / noise)
-            yield study.split.prior.mean + (joint[:dim, dim:] @ precision @ change).T
+            yield study.people.prior.mean + (joint[:dim, dim:] @ precision @ change).T

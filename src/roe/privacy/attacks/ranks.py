@@ -19,7 +19,7 @@ from roe._embeddings import unit
 from roe.matching.pairs import as_codes
 from roe.privacy.attacks.leak import Leak
 from roe.privacy.attacks.mapped import through_fitted_map
-from roe.privacy.prior import Prior, with_zeros
+from roe.privacy.attacks.prior import Prior, with_zeros
 from roe.schemes import WindowParameters
 
 STEPS = 100

@@ -4,10 +4,10 @@ from roe.privacy.sections.attributes import measure_attributes
 from roe.privacy.sections.base import Section
 from roe.privacy.sections.claimant import measure_claimant
 from roe.privacy.sections.irreversibility import measure_irreversibility
-from roe.privacy.sections.linkage import measure_linkage
 from roe.privacy.sections.multiplicity import measure_multiplicity
 from roe.privacy.sections.revocability import measure_revocability
 from roe.privacy.sections.side_information import measure_side_information
+from roe.privacy.sections.unlinkability import measure_linkage
 
 # In the order of the report.
 SECTIONS = (

@@ -16,7 +16,7 @@ from roe._checks import Array
 from roe._embeddings import unit
 from roe.errors import DataError
 from roe.matching.base import Matcher, matcher_of
-from roe.privacy.linkage import histogram_features, levels_of
+from roe.privacy.attacks.linkers import histogram_features, levels_of
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
 from roe.reports.tables import Table
@@ -89,16 +89,16 @@ class Attributes(Result):
 
 def measure_attributes(study: Study) -> Attributes:
     """Train a classifier for each attribute, on embeddings and on both kinds of codes."""
-    split = study.split
-    rows = split.sample(np.arange(len(split.x)), MAX_RECORDINGS, study.keys.rng("attributes"))
-    x = split.x[rows]
+    people = study.people
+    rows = people.sample(np.arange(len(people.x)), MAX_RECORDINGS, study.keys.rng("attributes"))
+    x = people.x[rows]
     matcher = matcher_of(study.scheme.match) if study.scheme.matches_codes else None
     views = (
         [_linear(unit(x))],
         _kernels(study.keys.keyed("shared").hash(x), matcher),
         _kernels(study.keys.templates(x, "attributes"), matcher),
     )
-    speakers = split.speakers[rows]
+    speakers = people.speakers[rows]
     leakage = {}
     for name, labels in study.options.attributes.items():
         classes = np.unique_inverse(labels[rows])[1]

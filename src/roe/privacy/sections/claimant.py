@@ -11,9 +11,9 @@ import numpy as np
 from roe._checks import Array
 from roe.privacy.attacks.adaptive import from_decisions
 from roe.privacy.attacks.master_probes import master_probes
+from roe.privacy.attacks.mirror import cosines
 from roe.privacy.attacks.positions import has_positions
 from roe.privacy.judge import Attack
-from roe.privacy.mirror import cosines
 from roe.privacy.sections.base import POPULATION_MEAN, Curves, Finding, Result, curve_table
 from roe.privacy.study import Study
 from roe.reports.tables import Table
@@ -106,7 +106,7 @@ class Claimant(Result):
 
     def _brute_force(self, study: Study) -> Table:
         keyed = study.keys.keyed("leaked")
-        codes = keyed.hash(study.split.x[:1])
+        codes = keyed.hash(study.people.x[:1])
         fmr = study.options.fmr
         bits: dict[str, float] = {}
         if has_positions(keyed):
@@ -125,21 +125,21 @@ class Claimant(Result):
 def measure_claimant(study: Study) -> Claimant:
     """Try master probes on all the victim speakers' recordings, and adapt against the victims."""
     masters = master_probes(study, max(MASTER_COUNTS))
-    rows = study.split.sample(
-        np.flatnonzero(study.split.is_victim), MAX_TEMPLATES, study.keys.rng("claimant")
+    rows = study.people.sample(
+        np.flatnonzero(study.people.is_victim), MAX_TEMPLATES, study.keys.rng("claimant")
     )
-    probes = np.vstack([study.split.prior.as_probes(study.split.prior.mean), masters])
+    probes = np.vstack([study.people.prior.as_probes(study.people.prior.mean), masters])
     keys = [study.keys.keyed("leaked", i) for i in range(KEYS)]
     passes = np.vstack(
-        [k.score_all(k.hash(study.split.x[rows]), probes) >= study.judge.threshold for k in keys]
+        [k.score_all(k.hash(study.people.x[rows]), probes) >= study.judge.threshold for k in keys]
     )
     attempts = max(256, int(ATTEMPTS * min(1, 4 * study.options.effort)))
     decisions = list[Array]()
     near = []
     estimates = {}
-    for accepted, guesses in from_decisions(study, study.split.victims, attempts, masters):
+    for accepted, guesses in from_decisions(study, study.people.victims, attempts, masters):
         decisions.append(accepted)
-        near.append(cosines(guesses, study.split.x[study.split.victims], study.judge.mirror))
+        near.append(cosines(guesses, study.people.x[study.people.victims], study.judge.mirror))
         if (done := len(decisions) * accepted.shape[1]) in (16, 64, 256, 1024, attempts):
             estimates[done] = study.judge.rate(guesses)
     first = _first(np.hstack(decisions))

@@ -9,8 +9,8 @@ import numpy as np
 
 from roe._checks import Array
 from roe.privacy.attacks import keyless
+from roe.privacy.attacks.inversion import INVERSIONS
 from roe.privacy.attacks.leak import attempt
-from roe.privacy.inversion import INVERSIONS
 from roe.privacy.judge import Attack
 from roe.privacy.sections import base
 from roe.privacy.sections.base import Finding, Result
@@ -63,9 +63,9 @@ class Irreversibility(Result):
 
 def measure_irreversibility(study: Study) -> Irreversibility:
     """Run every inversion on one template of each target."""
-    split = study.split
+    people = study.people
     judge = study.judge
-    leak = study.leak([study.keys.keyed("leaked")], split.targets, "inversion")
+    leak = study.leak([study.keys.keyed("leaked")], people.targets, "inversion")
     attacks = {**study.options.attacks, **INVERSIONS}  # custom ones first, so that they win a tie
     results = {name: attempt(name, attack, leak) for name, attack in attacks.items()}
     found = {name: estimates for name, estimates in results.items() if estimates is not None}
@@ -73,7 +73,7 @@ def measure_irreversibility(study: Study) -> Irreversibility:
     best = judge.choose(found)
     regression = keyless.regression_without_the_key(study)
     (candidates,) = keyless.without_keys(study, regression, leak.all_codes, [1])
-    voices = split.x[study.keys.rng("voices").choice(split.others, len(split.victims))]
+    voices = people.x[study.keys.rng("voices").choice(people.others, len(people.victims))]
     return Irreversibility(
         with_key=rated[best],
         without_key=judge.rate_best(candidates),
@@ -81,7 +81,7 @@ def measure_irreversibility(study: Study) -> Irreversibility:
         guesses={
             "Random voice": judge.rate(voices),
             base.POPULATION_MEAN: judge.population_mean,
-            "One non-zero value": judge.rate(np.eye(1, split.x.shape[1])),
+            "One non-zero value": judge.rate(np.eye(1, people.x.shape[1])),
         },
         estimates=found[best],
         to_repeat=judge.choose(found, REPEAT_MARGIN),

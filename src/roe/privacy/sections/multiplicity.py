@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from roe.privacy.attacks import keyless, positions
+from roe.privacy.attacks.combination import Combination
+from roe.privacy.attacks.inversion import INVERSIONS, JOINT, SCORE_REGRESSION
 from roe.privacy.attacks.leak import Leak, attempt
-from roe.privacy.combination import Combination
-from roe.privacy.inversion import INVERSIONS, JOINT, SCORE_REGRESSION
 from roe.privacy.judge import Attack
 from roe.privacy.sections.base import Curves, Finding, Result, curve_table
 from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility
@@ -39,7 +39,7 @@ def measure_multiplicity(study: Study, single: Irreversibility) -> Multiplicity:
     most = study.options.max_leaked
     counts = sorted({*(2**i for i in range(most.bit_length())), most})
     keyed = [study.keys.keyed("leaked", i) for i in range(most)]
-    leak = study.leak(keyed, study.split.targets, "multiplicity", REPEAT_EFFORT)
+    leak = study.leak(keyed, study.people.targets, "multiplicity", REPEAT_EFFORT)
     guesses = keyless.without_keys(study, single.keyless_regression, leak.all_codes, counts)
     curves = {
         "With keys": _with_keys(study, single, leak, counts),

@@ -66,8 +66,8 @@ class Revocability(Result):
 
 def measure_revocability(study: Study) -> Revocability:
     """Match each victim's codes under many keys with their own, and with another speaker's."""
-    x = study.split.x[study.split.victims]
-    who = study.split.speakers[study.split.victims]
+    x = study.people.x[study.people.victims]
+    who = study.people.speakers[study.people.victims]
     rng = study.keys.rng("renewal")
     strangers = np.array([rng.choice(np.flatnonzero(who != speaker)) for speaker in who])
     keys = [study.keys.keyed("renewal", i) for i in range(RENEWALS)]

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array, PathLike, as_path
-from roe.datasets import tables
-from roe.datasets.embeddings import FORMAT, Embeddings, from_vectors, reading, with_speakers
-from roe.datasets.kaldi import read_kaldi
-from roe.datasets.text import is_blank, read_lines
+from roe.datasets.embeddings import FORMAT, Embeddings
+from roe.datasets.readers import tables
+from roe.datasets.readers.kaldi import read_kaldi
+from roe.datasets.readers.text import is_blank, read_lines
+from roe.datasets.readers.vectors import from_vectors, reading, with_speakers
 from roe.errors import DataError, ParameterError, RoeError
 
 BUILTIN = ("ge2e", "campp")
@@ -86,7 +87,7 @@ def builtin(encoder: str = "ge2e") -> Embeddings:
     """
     if encoder not in BUILTIN:
         raise ParameterError(f"The built-in embeddings are {BUILTIN}, not {encoder!r}.")
-    data = load_embeddings(Path(__file__).with_name(f"librispeech-{encoder}.npz"))
+    data = load_embeddings(Path(__file__).parents[1] / f"librispeech-{encoder}.npz")
     data.embeddings = data.embeddings.astype("float32")  # the file holds float16, to be small
     return data
 

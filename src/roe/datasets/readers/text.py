@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import csv
 import math
-import re
 import reprlib
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -16,7 +15,6 @@ from roe.errors import DataError
 DELIMITERS = ("\t", ";", ",", "|", " ")  # a comma comes after a semicolon: it may be a decimal one
 SAMPLE_LINES = 30
 TITLE_LINES = 30  # how far down a header may be
-AUDIO_SUFFIX = re.compile(r"\.(wav|flac|m4a|mp3|ogg|opus|sph)$", re.IGNORECASE)
 _CONTROL_BYTES = frozenset(range(1, 32)) - frozenset(b"\t\n\r\f\x1a")
 
 
@@ -90,6 +88,27 @@ def two_columns(path: Path) -> Iterator[tuple[int, str, str]]:
         if len(fields) != 2:
             raise DataError(f"{path}, line {number}: expected two fields in {line[:200]!r}.")
         yield number, fields[0], fields[1]
+
+
+def read_table(path: Path) -> dict[str, tuple[str, str]]:
+    """Return, by its first field, each line's place for a message and the rest of the line."""
+    table: dict[str, tuple[str, str]] = {}
+    for number, name, rest in two_columns(path):
+        where = f"{path}, line {number}"
+        if table.setdefault(name, (where, rest))[1] != rest:
+            raise DataError(f"{where}: {name} is listed twice, with different values.")
+    if not table:
+        raise DataError(f"{path} is empty.")
+    return table
+
+
+def read_utt2spk(path: Path) -> dict[str, str]:
+    """Return each recording's speaker."""
+    table = read_table(path)
+    for where, speaker in table.values():
+        if len(speaker.split()) > 1:
+            raise DataError(f"{where}: this gives two speakers for one recording. Is this spk2utt?")
+    return {name: speaker for name, (_, speaker) in table.items()}
 
 
 def parse_number(text: str) -> float:

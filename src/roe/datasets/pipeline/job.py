@@ -13,8 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roe._checks import Array, as_array
-from roe.datasets import cache as disk
+from roe.audio.augmentation import random_channel
+from roe.audio.loading import load_one_voice
+from roe.audio.preprocessing import VERSION, preprocess
+from roe.audio.waveform import READY, with_origin
+from roe.audio.waves import SAMPLE_RATE
 from roe.datasets.corpus import Segment
+from roe.datasets.pipeline import cache as disk
 from roe.encoders.protocol import Encoder, embed_waves
 from roe.errors import AudioError, EmbeddingError
 
@@ -22,7 +27,7 @@ MAX_OVERSHOOT = 0.5  # seconds by which a segment may end after its file, as in 
 DRAWS = 5  # of a channel for one copy, since a harsh one can leave too little speech
 
 
-class Source(NamedTuple):
+class AudioFile(NamedTuple):
     """A file's channel, which is decoded once, and its segments by their row in the corpus."""
 
     path: Path
@@ -66,14 +71,12 @@ class Job:
         is_safe = getattr(self.encoder, "thread_safe", False)
         return is_safe and not getattr(self.encoder, "batch_samples", 0)
 
-    def run(self, sources: list[Source]) -> list[Item]:
+    def run(self, sources: list[AudioFile]) -> list[Item]:
         """Return the finished items of some files."""
         return list(self.embed(item for source in sources for item in self.prepare(source)))
 
-    def prepare(self, source: Source) -> Iterator[Item]:
+    def prepare(self, source: AudioFile) -> Iterator[Item]:
         """Yield each recording and copy: preprocessed, found in the cache, or refused."""
-        from roe.audio.loading import load_one_voice
-
         items = [Item(source.path, row) for row in source.segments]
         try:
             whole = load_one_voice(
@@ -98,8 +101,6 @@ class Job:
                 yield from (item, *copies)
 
     def _copy(self, original: Item, wave: Array, copy: int) -> Item:
-        from roe.audio.augmentation import random_channel
-
         for draw in range(DRAWS):
             item = Item(original.path, original.row, copy)
             seed = np.random.SeedSequence([self.seed, copy, draw]).generate_state(1)[0]
@@ -112,10 +113,6 @@ class Job:
 
     def _fill(self, item: Item, wave: Array) -> None:
         """Give an item its embedding from the cache, or else the waveform to embed."""
-        from roe.audio.preprocessing import VERSION, preprocess
-        from roe.audio.waveform import READY, with_origin
-        from roe.audio.waves import SAMPLE_RATE
-
         if self.folder:
             recipe = repr((self.encoder.id, self.encoder.dim, self.steps, VERSION))
             item.entry = disk.entry(self.folder, wave, recipe)
@@ -167,14 +164,12 @@ class Job:
         """Give a file one core, so that no worker waits on another."""
         if not self.is_parallel:
             return nullcontext()
-        from roe.audio.inference import one_thread
+        from roe.audio.inference import one_thread  # here, because it loads torch
 
         return one_thread()
 
 
 def _cut(wave: Array, segment: Segment | None) -> Array:
-    from roe.audio.waves import SAMPLE_RATE
-
     if segment is None:
         return wave
     start, end = segment

@@ -7,7 +7,7 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import unit
 from roe.privacy.attacks.leak import Inversion, Leak, attempt
-from roe.privacy.mirror import Mirror
+from roe.privacy.attacks.mirror import Mirror
 
 
 class Combination:

@@ -19,7 +19,7 @@ from roe.metrics.intervals import eer_interval
 from roe.metrics.rates import has_eer
 
 
-class Figure(NamedTuple):
+class Estimate(NamedTuple):
     """A rate and its 95 % interval. NaN stands for what cannot be measured."""
 
     value: float = math.nan
@@ -27,15 +27,15 @@ class Figure(NamedTuple):
     high: float = math.nan
 
 
-def percent(*figures: Figure) -> list[float]:
-    """Return figures as the cells of a table."""
-    return [100 * number for figure in figures for number in figure]
+def percent(*estimates: Estimate) -> list[float]:
+    """Return estimates as the cells of a table."""
+    return [100 * number for estimate in estimates for number in estimate]
 
 
-def equal_error_rate(scores: Array, labels: Array, speakers: Array | None) -> Figure:
+def equal_error_rate(scores: Array, labels: Array, speakers: Array | None) -> Estimate:
     """Return the EER, if there are both kinds of trial and a threshold that comes near it."""
     if labels.all() or not labels.any() or not all(has_eer(s[labels], s[~labels]) for s in scores):
-        return Figure()
+        return Estimate()
     found = []
     for one in scores:
         interval = NO_INTERVAL
@@ -43,21 +43,21 @@ def equal_error_rate(scores: Array, labels: Array, speakers: Array | None) -> Fi
             owners = Scores.of(one[labels], speakers[labels, 1])
             interval = eer_interval(owners, Scores.of(one[~labels], speakers[~labels]))
         found.append((metrics.eer(one[labels], one[~labels]), *interval))
-    return Figure(*np.mean(found, axis=0).tolist())
+    return Estimate(*np.mean(found, axis=0).tolist())
 
 
 def rates_at(
     thresholds: Sequence[float], scores: Array, labels: Array, speakers: Array | None
-) -> tuple[Figure, Figure]:
+) -> tuple[Estimate, Estimate]:
     """Return the FMR and the FNMR, given a threshold for each key."""
-    figures = []
+    estimates = []
     for is_mated in (False, True):
         chosen = labels == is_mated
         if not chosen.any():
-            figures.append(Figure())
+            estimates.append(Estimate())
         elif speakers is None:
             accepted = scores[:, chosen] >= np.array(thresholds)[:, None]
-            figures.append(Figure(float(np.mean(accepted != is_mated))))
+            estimates.append(Estimate(float(np.mean(accepted != is_mated))))
         else:
             who = speakers[chosen, 1] if is_mated else speakers[chosen]
             measure = Scores.fnmr if is_mated else Scores.fmr
@@ -65,5 +65,5 @@ def rates_at(
                 measure(Scores.of(one, who), np.array([threshold]))
                 for one, threshold in zip(scores[:, chosen], thresholds, strict=True)
             ]
-            figures.append(Figure(*np.mean(limits, axis=0).ravel().tolist()))
-    return figures[0], figures[1]
+            estimates.append(Estimate(*np.mean(limits, axis=0).ravel().tolist()))
+    return estimates[0], estimates[1]

@@ -11,7 +11,7 @@ import numpy as np
 
 from roe._checks import PathLike, as_path, some
 from roe.datasets.corpus import Corpus, Segment
-from roe.datasets.text import is_command, parse_number, two_columns
+from roe.datasets.readers.text import is_command, parse_number, read_table, read_utt2spk
 from roe.errors import DataError
 
 
@@ -36,7 +36,7 @@ def kaldi_data(root: PathLike) -> Corpus:
     """
     root = as_path(root, "root")
     files = _read_files(root / "wav.scp")
-    speakers = _read_speakers(root / "utt2spk")
+    speakers = read_utt2spk(root / "utt2spk")
     has_segments = (root / "segments").exists()
     if has_segments:
         utterances = _read_segments(root / "segments", files)
@@ -57,28 +57,8 @@ def kaldi_data(root: PathLike) -> Corpus:
     )
 
 
-def _read_table(path: Path) -> dict[str, tuple[str, str]]:
-    """Return, by its first field, each line's place for a message and the rest of the line."""
-    table: dict[str, tuple[str, str]] = {}
-    for number, name, rest in two_columns(path):
-        where = f"{path}, line {number}"
-        if table.setdefault(name, (where, rest))[1] != rest:
-            raise DataError(f"{where}: {name} is listed twice, with different values.")
-    if not table:
-        raise DataError(f"{path} is empty.")
-    return table
-
-
-def _read_speakers(path: Path) -> dict[str, str]:
-    table = _read_table(path)
-    for where, speaker in table.values():
-        if len(speaker.split()) > 1:
-            raise DataError(f"{where}: expected an utterance and one speaker. Is this spk2utt?")
-    return {name: speaker for name, (_, speaker) in table.items()}
-
-
 def _read_files(path: Path) -> dict[str, Path]:
-    table = _read_table(path)
+    table = read_table(path)
     for where, written in table.values():
         if is_command(written):
             raise DataError(
@@ -98,7 +78,7 @@ def _read_files(path: Path) -> dict[str, Path]:
 
 def _read_segments(path: Path, files: dict[str, Path]) -> dict[str, _Utterance]:
     utterances = {}
-    for name, (where, rest) in _read_table(path).items():
+    for name, (where, rest) in read_table(path).items():
         recording, *times = rest.split()
         if len(times) != 2:
             raise DataError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,11 +15,25 @@ from roe.keys import Key
 from roe.matching.base import Matcher
 from roe.matching.pairs import as_rows
 from roe.schemes.base import Scheme, as_scheme
-from roe.schemes.hits import Hits
 from roe.schemes.keyed import Keyed, codes_and_probes
 
 BLOCK_SCORES = 2**22
 BLOCK_PROBES = 256
+
+
+class Hits(NamedTuple):
+    """The best gallery entries, best first; of equal scores, the earlier row comes first.
+
+    Attributes
+    ----------
+    indices : ndarray of shape (..., n)
+        Rows of the gallery.
+    scores : ndarray of shape (..., n)
+        Their scores, as ``scheme.score`` gives them.
+    """
+
+    indices: Array
+    scores: Array
 
 
 def search(

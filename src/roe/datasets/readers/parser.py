@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from roe._checks import Array
-from roe.datasets import text
-from roe.datasets.layouts import (
+from roe.datasets.readers import text
+from roe.datasets.readers.layouts import (
     MAX_ID,
     MORE,
     READERS,
@@ -24,7 +24,7 @@ from roe.datasets.layouts import (
     layouts_for,
     read_label,
 )
-from roe.datasets.numbering import Numbering
+from roe.datasets.readers.numbering import Numbering
 from roe.errors import DataError
 
 BLOCK_LINES = 512  # few enough that their rows stay in the processor's cache
@@ -35,7 +35,7 @@ IF_BINARY = {
 }
 
 
-class Reading(NamedTuple):
+class Listing(NamedTuple):
     """Each line's value, the distinct ids in order, and each line's two places among them."""
 
     values: Array
@@ -50,21 +50,21 @@ class _LineError(DataError):
         self.number = number
 
 
-def read_pairs(path: Path, value: str, columns: Columns | None) -> list[Reading]:
+def read_pairs(path: Path, value: str, columns: Columns | None) -> list[Listing]:
     """Return what a file holds, under each layout that fits all of it. There is at least one."""
     layouts = layouts_for(value, columns)
     lines = text.read_lines(path, IF_BINARY[value])
     delimiter = text.find_delimiter(lines, _is_value)
-    readings = []
+    listings = []
     errors = []
     for table in _tables(path, lines, delimiter, value, layouts):
         try:
-            readings.append(table.read())
+            listings.append(table.read())
         except _LineError as error:
             errors.append(error)
-    if not readings:
+    if not listings:
         raise DataError(str(max(errors, key=lambda error: error.number)))
-    return readings
+    return listings
 
 
 def _is_value(field: str) -> bool:
@@ -95,7 +95,7 @@ class _Table:
             return str(error)
         return None
 
-    def read(self) -> Reading:
+    def read(self) -> Listing:
         """Return the table's contents, or raise for its first bad line."""
         ids = Numbering()
         values: list[float] = []
@@ -122,7 +122,7 @@ class _Table:
             self._check_not_a_header(first_line, first_value, words)
         if {side.lower() for side in set(sides)} - {"a"}:
             ids.mark_probes(sides)
-        return Reading(np.array(values, float), *ids.sorted(), first_value)
+        return Listing(np.array(values, float), *ids.sorted(), first_value)
 
     def _cells(self, lines: list[str]) -> dict[str, list[str]]:
         """Return the fields of some lines by their role. Any fault raises, without its place."""

@@ -8,14 +8,14 @@ from roe._checks import Array
 from roe.datasets.embeddings import Embeddings, original_ids, speaker_index
 from roe.datasets.sampling import session_index
 from roe.errors import DataError
-from roe.privacy.prior import Prior
+from roe.privacy.attacks.prior import Prior
 
 FEWEST_SPEAKERS = 6
 VALIDATION_SIZE = 8
 SAMPLE_ROUNDS = 4  # sampled speakers keep about this many recordings, so that mated pairs remain
 
 
-class Split:
+class People:
     """At most a third of the speakers are victims. All that the attacker knows is of the rest.
 
     Attributes

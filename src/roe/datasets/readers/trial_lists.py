@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from roe._checks import Array, PathLike, as_path, some
-from roe.datasets.layouts import SPOOFED, Columns, advice
-from roe.datasets.parser import Reading, read_pairs
-from roe.datasets.text import find_delimiter, plain_heading, read_lines, split
+from roe.datasets.readers.layouts import SPOOFED, Columns, advice
+from roe.datasets.readers.parser import Listing, read_pairs
+from roe.datasets.readers.text import find_delimiter, plain_heading, read_lines, split
 from roe.datasets.trials import Trials, as_trials, find_ids
 from roe.errors import DataError
 
@@ -45,10 +45,10 @@ def read_trials(
     Trials
     """
     path = as_path(path)
-    readings = read_pairs(path, "label", columns)
-    if len(readings) > 1:
+    listings = read_pairs(path, "label", columns)
+    if len(listings) > 1:
         raise DataError(f"{path}: more than one column could be the labels. {advice('label')}")
-    labels, ids, pairs, _ = readings[0]
+    labels, ids, pairs, _ = listings[0]
     source = path.name
     if spoofed := int(np.sum(labels == SPOOFED)):
         warnings.warn(f"{path}: {spoofed:,} spoofed trial(s) are set aside.", stacklevel=2)
@@ -94,17 +94,17 @@ def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = Non
     errors = []
     # Where ids are numbers, several layouts can fit the text. The trials' ids then tell which it
     # is.
-    for reading in read_pairs(path, "score", columns):
+    for listing in read_pairs(path, "score", columns):
         try:
-            found.append((_scores_of(trials, reading, path), reading))
+            found.append((_scores_of(trials, listing, path), listing))
         except DataError as error:
             errors.append(error)
     if not found:
         raise errors[0]
-    scores, reading = found[0]
+    scores, listing = found[0]
     if any(not np.array_equal(other, scores) for other, _ in found[1:]):
         raise DataError(f"{path}: more than one column could be the scores. {advice('score')}")
-    is_trial_list = reading.first_value in ("0", "1") and np.array_equal(scores, trials.labels)
+    is_trial_list = listing.first_value in ("0", "1") and np.array_equal(scores, trials.labels)
     if is_trial_list and len(trials) > 2 and columns is None:
         raise DataError(
             f"The scores in {path} are the trials' labels. Is it the trial list? If they are "
@@ -113,8 +113,8 @@ def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = Non
     return scores
 
 
-def _scores_of(trials: Trials, reading: Reading, path: Path) -> Array:
-    scores, ids, pairs, _ = reading
+def _scores_of(trials: Trials, listing: Listing, path: Path) -> Array:
+    scores, ids, pairs, _ = listing
     ends = [find_ids(names, ids) for names in (trials.enrolment_names(), trials.ids)]
     wanted = np.column_stack([end[rows] for end, rows in zip(ends, trials.pairs.T, strict=True)])
     wanted_keys = np.where(wanted.min(axis=1) < 0, -1, _keys(wanted, len(ids)))

@@ -10,11 +10,11 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
-from roe.privacy import linkage
+from roe.privacy.attacks import linkers
+from roe.privacy.attacks.inversion import INVERSIONS
 from roe.privacy.attacks.leak import attempt
+from roe.privacy.attacks.mirror import with_mirror
 from roe.privacy.divergence import DEVIATIONS, Unlinkability
-from roe.privacy.inversion import INVERSIONS
-from roe.privacy.mirror import with_mirror
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility
 from roe.privacy.study import Study
@@ -76,26 +76,28 @@ def worst(links: Links) -> str:
 
 def measure_linkage(study: Study, inverted: Irreversibility) -> Linkage:
     """Try to link templates that are each under a fresh key."""
-    split = study.split
+    people = study.people
     seed = study.options.seed
     count = study.options.n_templates
-    rows = np.resize(split.sample(np.arange(len(split.x)), count, study.keys.rng("linkage")), count)
-    x = split.x[rows]
-    labels = split.speakers[rows], split.sessions[rows]
+    rows = np.resize(
+        people.sample(np.arange(len(people.x)), count, study.keys.rng("linkage")), count
+    )
+    x = people.x[rows]
+    labels = people.speakers[rows], people.sessions[rows]
     codes = study.keys.templates(x, "linkage")
-    pairs = linkage.draw_pairs(*labels, seed)
-    links = linkage.link_without_keys(
+    pairs = linkers.draw_pairs(*labels, seed)
+    links = linkers.link_without_keys(
         study.scheme, codes, *labels, linkers=study.options.linkers, seed=seed
     )
     if not study.scheme.matches_codes:
         scores = _scores_across_keys(study, codes, x, pairs)
-        links = {linkage.MATCHER: linkage.measure(scores, seed), **links}
-    regressed = inverted.keyless_regression(codes) - split.prior.mean
-    links["Regression"] = linkage.by_cosine(regressed, pairs, seed)
-    return Linkage(links, _with_keys(study, inverted.to_repeat), linkage.by_cosine(x, pairs, seed))
+        links = {linkers.MATCHER: linkers.measure(scores, seed), **links}
+    regressed = inverted.keyless_regression(codes) - people.prior.mean
+    links["Regression"] = linkers.by_cosine(regressed, pairs, seed)
+    return Linkage(links, _with_keys(study, inverted.to_repeat), linkers.by_cosine(x, pairs, seed))
 
 
-def _scores_across_keys(study: Study, codes: Array, x: Array, pairs: linkage.Pairs) -> list[Array]:
+def _scores_across_keys(study: Study, codes: Array, x: Array, pairs: linkers.Pairs) -> list[Array]:
     """Score each pair's first template against the second's embedding, as a probe under its key."""
     left, right = np.hstack(pairs)
     scores = np.empty(len(left))
@@ -109,22 +111,22 @@ def _scores_across_keys(study: Study, codes: Array, x: Array, pairs: linkage.Pai
 
 def _with_keys(study: Study, method: str) -> Links:
     """Link templates under different keys by the embeddings that are recovered from them."""
-    split = study.split
+    people = study.people
     seed = study.options.seed
     attack = {**study.options.attacks, **INVERSIONS}[method]
     rng = study.keys.rng("linkage with keys")
-    count = INVERTED_PER_VICTIM * len(split.victims)
-    rows = split.sample(np.flatnonzero(split.is_victim), count, rng)
+    count = INVERTED_PER_VICTIM * len(people.victims)
+    rows = people.sample(np.flatnonzero(people.is_victim), count, rng)
     key_of = rng.permutation(len(rows)) % LINKED_KEYS
     leaks = [
         study.leak([study.keys.keyed("linked", i)], rows[key_of == i], f"linked {i}", REPEAT_EFFORT)
         for i in range(LINKED_KEYS)
     ]
-    estimates = np.zeros(split.x[rows].shape)
+    estimates = np.zeros(people.x[rows].shape)
     for i, leak in enumerate(leaks):
         found = attempt(method, attack, leak)
-        estimates[key_of == i] = split.prior.mean if found is None else found
-    probes = split.prior.as_probes(estimates)
+        estimates[key_of == i] = people.prior.mean if found is None else found
+    probes = people.prior.as_probes(estimates)
     scores = np.empty((len(rows), len(rows)))
     for i, leak in enumerate(leaks):
         scores[key_of == i] = leak.keyed[0].score_all(leak.codes, probes)
@@ -133,10 +135,10 @@ def _with_keys(study: Study, method: str) -> Links:
         "Cosine after inversion": np.max([unit(x) @ unit(probes).T for x in forms], axis=0),
         "Score of the inverse against the other": scores,
     }
-    pairs = linkage.draw_pairs(split.speakers[rows], split.sessions[rows], seed)
+    pairs = linkers.draw_pairs(people.speakers[rows], people.sessions[rows], seed)
     pairs = [(i[key_of[i] != key_of[j]], j[key_of[i] != key_of[j]]) for i, j in pairs]
     return {
-        name: linkage.measure([grid[i, j] for i, j in pairs], seed) for name, grid in grids.items()
+        name: linkers.measure([grid[i, j] for i, j in pairs], seed) for name, grid in grids.items()
     }
 
 

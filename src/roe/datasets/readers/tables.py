@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from roe._checks import Array, as_array
-from roe.datasets import text
-from roe.datasets.embeddings import Embeddings, stack_vectors
+from roe.datasets.embeddings import Embeddings
+from roe.datasets.readers import text
+from roe.datasets.readers.vectors import stack_vectors
 from roe.errors import DataError, ParameterError
 
 Roles: TypeAlias = Mapping[str | int, str | None]

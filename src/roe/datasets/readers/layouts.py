@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeAlias
 
-from roe.datasets.text import parse_number
+from roe.datasets.readers.text import parse_number
 from roe.errors import DataError, ParameterError
 
 Columns: TypeAlias = Sequence[str | None] | Mapping[str, str | int]

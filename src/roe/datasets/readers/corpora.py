@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from roe._checks import PathLike, as_path
+from roe.audio.decoding import has_audio
 from roe.datasets.corpus import Corpus
-from roe.datasets.text import AUDIO_SUFFIX
-from roe.datasets.trial_lists import read_trials
-from roe.datasets.trials import Trials, find_ids
+from roe.datasets.readers.trial_lists import read_trials
+from roe.datasets.trials import AUDIO_SUFFIX, Trials, find_ids
 from roe.errors import DataError, ParameterError
 
 AUDIO_SUFFIXES = set(
@@ -200,8 +200,6 @@ def _files(directory: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def _has_audio(path: Path) -> bool:
-    from roe.audio.decoding import has_audio
-
     if not path.is_file():
         return False
     try:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array, PathLike, as_array, jobs, some, whole
-from roe.datasets import cache as disk
 from roe.datasets.corpus import Corpus
 from roe.datasets.embeddings import Embeddings, copy_id
-from roe.datasets.job import Item, Job, Source
+from roe.datasets.pipeline import cache as disk
+from roe.datasets.pipeline.job import AudioFile, Item, Job
 from roe.encoders.protocol import Encoder, as_encoder
 from roe.errors import DataError, ParameterError
 
@@ -101,7 +101,7 @@ def embed(
     return _collect(corpus, items, info)
 
 
-def _run(job: Job, sources: list[Source], n_jobs: int | None) -> Iterator[Item]:
+def _run(job: Job, sources: list[AudioFile], n_jobs: int | None) -> Iterator[Item]:
     """Spread the recordings over joblib's workers, and yield their results in order."""
     import cloudpickle
     from joblib import Parallel, delayed, effective_n_jobs, parallel
@@ -164,16 +164,16 @@ def _for_each(value: int | Sequence[int] | None, name: str, count: int) -> list[
 
 def _sources(
     corpus: Corpus, channel: int | Sequence[int] | None, track: int | Sequence[int] | None
-) -> list[Source]:
+) -> list[AudioFile]:
     """Gather the segments of each file, so that it is decoded once."""
     channels = _for_each(channel, "channel", len(corpus))
     tracks = _for_each(track, "track", len(corpus))
     segments = corpus.segments or [None] * len(corpus)
     files = list(zip(corpus.paths, channels, tracks, strict=True))
     _check_one_speaker_each(corpus, enumerate(zip(files, segments, strict=True)))
-    sources: dict[object, Source] = {}
+    sources: dict[object, AudioFile] = {}
     for row, file in enumerate(files):
-        sources.setdefault(file, Source(*file, {})).segments[row] = segments[row]
+        sources.setdefault(file, AudioFile(*file, {})).segments[row] = segments[row]
     return list(sources.values())
 
 

@@ -25,7 +25,7 @@ TURN_FRAMES = 16
 TURN_SHARE = 0.02
 
 
-class Channels:
+class ChannelMeter:
     """Records each channel's loudness in frequency bands, as the blocks are decoded."""
 
     def __init__(self) -> None:

@@ -1,0 +1,15 @@
+from .corpus import Corpus as Corpus
+from .embeddings import Embeddings as Embeddings
+from .pipeline.extraction import embed as embed
+from .readers.corpora import folder as folder
+from .readers.corpora import librispeech as librispeech
+from .readers.corpora import timit as timit
+from .readers.corpora import voxceleb1 as voxceleb1
+from .readers.embedding_files import builtin as builtin
+from .readers.embedding_files import load_embeddings as load_embeddings
+from .readers.kaldi import read_kaldi as read_kaldi
+from .readers.kaldi_folder import kaldi_data as kaldi_data
+from .readers.trial_lists import read_scores as read_scores
+from .readers.trial_lists import read_trials as read_trials
+from .sampling import make_trials as make_trials
+from .trials import Trials as Trials

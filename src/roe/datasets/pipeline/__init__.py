@@ -1,0 +1,1 @@
+"""From a corpus to its embeddings: decoding, preprocessing, workers and the cache."""
