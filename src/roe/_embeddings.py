@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,6 +91,19 @@ def blocks(count: int, width: int, values: int = BLOCK_VALUES) -> Iterator[slice
     """Cut `count` rows of a width into slices of about so many values."""
     size = max(1, values // max(1, width))
     return (slice(start, start + size) for start in range(0, count, size))
+
+
+def map_rows(x: Array, work: Callable[[Array], Array], width: int) -> Array:
+    """Apply a function of shape (n, dim) to shape (..., dim), a block of rows at a time.
+
+    `width` is how many values the function holds for each row.
+    """
+    rows = x.reshape(-1, x.shape[-1])
+    empty = work(rows[:0])
+    out = np.empty((len(rows), empty.shape[1]), empty.dtype)
+    for some in blocks(len(rows), max(width, x.shape[-1]), 2 * BLOCK_VALUES):
+        out[some] = work(rows[some])
+    return out.reshape(*x.shape[:-1], out.shape[1])
 
 
 def renumber(indices: Array, count: int) -> tuple[Array, Array]:

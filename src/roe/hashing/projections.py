@@ -14,13 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._checks import Array, as_array
-from roe._embeddings import checked_embeddings
+from roe._embeddings import checked_embeddings, map_rows
 from roe._limits import check_expansion, code_type, setting
 from roe.errors import ParameterError
 from roe.hashing import expansion
 from roe.keys import Key
-
-BLOCK_VALUES = 2**22
 
 
 def grp_parameters(key: Key, dim: int, m: int, k: int) -> Array:
@@ -63,12 +61,10 @@ def _hash(x: ArrayLike, given: ArrayLike, ndim: int, encode: Callable[[Array], A
     if directions.ndim != ndim or not directions.size:
         raise ParameterError(f"directions must have {ndim} axes, not shape {directions.shape}.")
     m, *group, dim = directions.shape
-    x = checked_embeddings(x, dim)
-    rows = x.reshape(-1, dim)
     matrix = directions.reshape(-1, dim).T
-    out = np.empty((len(rows), m), code_type(group[0] if group else 2))
-    size = max(1, BLOCK_VALUES // max(matrix.shape))
-    for start in range(0, len(rows), size):  # no threads here: the matrix product has its own
-        values = rows[start : start + size].astype(np.float64) @ matrix
-        out[start : start + size] = encode(values.reshape(-1, m, *group))
-    return out.reshape(*x.shape[:-1], m)
+    dtype = code_type(group[0] if group else 2)
+
+    def work(rows: Array) -> Array:  # no threads here: the matrix product has its own
+        return encode((rows.astype(np.float64) @ matrix).reshape(-1, m, *group)).astype(dtype)
+
+    return map_rows(checked_embeddings(x, dim), work, matrix.shape[1])

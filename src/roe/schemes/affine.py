@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array, as_array
-from roe._embeddings import blocks, checked_embeddings, unit
+from roe._embeddings import blocks, checked_embeddings, map_rows, unit
 from roe.datasets.embeddings import Embeddings
 from roe.datasets.overlap import Footprint
 from roe.errors import DataError, ParameterError, RoeError
@@ -50,11 +50,11 @@ class AffineMap:
 
     def __call__(self, x: Array) -> Array:
         """Map embeddings of shape (..., dim)."""
-        rows = checked_embeddings(x, len(self.mean)).reshape(-1, len(self.mean))
-        out = np.empty((len(rows), self.matrix.shape[1]), np.float32)
-        for some in blocks(*rows.shape):
-            out[some] = (unit(rows[some].astype(np.float32)) - self.mean) @ self.matrix
-        return out.reshape(*x.shape[:-1], self.matrix.shape[1])
+
+        def mapped(rows: Array) -> Array:
+            return np.asarray((unit(rows.astype(np.float32)) - self.mean) @ self.matrix, np.float32)
+
+        return map_rows(checked_embeddings(x, len(self.mean)), mapped, self.matrix.shape[1])
 
     def check_unseen(self, data: Embeddings, rows: Array | None = None) -> None:
         """Refuse recordings and speakers that the map was fitted on."""

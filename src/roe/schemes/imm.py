@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._checks import Array, as_array, whole
-from roe._embeddings import blocks, checked_embeddings
+from roe._embeddings import checked_embeddings, map_rows
 from roe._limits import MAX_M, check_expansion, code_type, setting
 from roe.hashing import expansion
 from roe.keys import Key
@@ -49,14 +49,14 @@ class IMM(IntegerCodes):
         return expansion.permutations(key, label, count=self.m, n=outputs, keep=keep)
 
     def hash_with(self, x: ArrayLike, parameters: Array) -> Array:
-        x = checked_embeddings(x)
         choices = as_array(parameters, "parameters")
-        rows = x.reshape(-1, x.shape[-1])
-        codes = np.empty((len(rows), 2 * len(choices)), code_type(self.k))
-        for some in blocks(len(rows), max(choices.size, x.shape[-1])):
-            values = hadamard(rows[some]).take(choices, axis=1)
-            codes[some] = np.hstack([values.argmax(axis=2), values.argmin(axis=2)])
-        return codes.reshape(*x.shape[:-1], codes.shape[1])
+
+        def extremes(rows: Array) -> Array:
+            values = hadamard(rows).take(choices, axis=1)
+            codes = np.hstack([values.argmax(axis=2), values.argmin(axis=2)])
+            return codes.astype(code_type(self.k))
+
+        return map_rows(checked_embeddings(x), extremes, choices.size)
 
 
 def hadamard(rows: Array) -> Array:
@@ -65,7 +65,7 @@ def hadamard(rows: Array) -> Array:
     values = np.zeros((size, len(rows)))
     values[: rows.shape[1]] = rows.T
     for level in range(size.bit_length() - 1):
-        pairs = values.reshape(size >> level + 1, 2, -1)
+        pairs = values.reshape(size >> level + 1, 2, len(rows) << level)
         pairs[:, 0], pairs[:, 1] = pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]
     return np.ascontiguousarray(values.T)
 

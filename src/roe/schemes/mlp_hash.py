@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._checks import Array, whole
-from roe._embeddings import blocks, checked_embeddings
+from roe._embeddings import checked_embeddings, map_rows
 from roe.hashing.projections import orthonormal_rows
 from roe.keys import Key
 from roe.schemes.builtin import IntegerCodes
@@ -44,12 +44,9 @@ class MLPHash(IntegerCodes):
         return layers
 
     def hash_with(self, x: ArrayLike, parameters: list[Array]) -> Array:
-        x = checked_embeddings(x, len(parameters[0]))
-        rows = x.reshape(-1, x.shape[-1])
-        codes = np.empty((len(rows), parameters[-1].shape[1]), np.uint8)
-        for some in blocks(*rows.shape):
-            values = rows[some].astype(np.float64)
-            for layer in parameters:
+        def bits(values: Array) -> Array:
+            for layer in parameters:  # the layers are float64, and so are the products
                 values = np.maximum(values @ layer, 0)
-            codes[some] = values > values.mean(axis=1, keepdims=True)
-        return codes.reshape(*x.shape[:-1], codes.shape[1])
+            return np.asarray(values > values.mean(axis=1, keepdims=True), np.uint8)
+
+        return map_rows(checked_embeddings(x, len(parameters[0])), bits, len(parameters[1]))

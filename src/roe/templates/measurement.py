@@ -26,8 +26,8 @@ from roe.schemes.checks import check_scheme
 from roe.schemes.keyed import Keyed
 from roe.templates.population import MAX_MATED, Population
 
-# A matrix of decisions, the claimed speaker of each row or cell, and the speaker of each column.
-Decisions: TypeAlias = tuple[Array, Array, Array]
+# Scores or decisions, the claimed speaker of each row or cell, and the speaker of each column.
+Block: TypeAlias = tuple[Array, Array, Array]
 
 FEWEST_ERRORS = 3  # the rule of three: fewer pairs cannot support the rate even with no error
 ENOUGH_ERRORS = 2000  # pairs are sampled once this many false matches are expected
@@ -114,19 +114,18 @@ class Measurement:
         rate = float(np.sum(impostors.scores >= value) / count)
         return Threshold(value, interval, rate, fmr_interval, count)
 
-    def impostors_accepted(self, threshold: float, fmr: float) -> Iterator[Decisions]:
+    def impostors_accepted(self, threshold: float, fmr: float) -> Iterator[Block]:
         """Yield the decisions on enough impostors to measure a rate near `fmr`."""
         for scores, enrolled, probes in self._impostors(fmr):
             yield scores >= threshold, enrolled, probes
 
-    def fmr(self, decisions: Iterable[Decisions]) -> tuple[float, Interval]:
+    def fmr(self, decisions: Iterable[Block]) -> tuple[float, Interval]:
         """Return the share of impostors' attempts that are accepted."""
-        trials_of = np.zeros(self.population.n_speakers, int)
         accepted_of = np.zeros(self.population.n_speakers, int)
-        for accepted, enrolled, probes in decisions:
-            _count_by_speaker(trials_of, np.ones(accepted.shape, bool), enrolled, probes)
+        counter = _TrialCounter(self.population)
+        for accepted, enrolled, probes in counter.through(decisions):
             _count_by_speaker(accepted_of, accepted, enrolled, probes)
-        tally = self._tally(trials_of)
+        tally = counter.tally()
         limits = tally.limits(np.array([accepted_of.sum() // 2]), [accepted_of[None]])
         return float(limits.rate[0]), tally.as_fmr(limits).interval()
 
@@ -164,18 +163,13 @@ class Measurement:
     def _rounds(self) -> int:
         return math.ceil(IMPOSTOR_KEYS / len(self.population.users))
 
-    def _tally(self, trials_of: Array) -> Tally:
-        count = int(trials_of.sum()) // 2
-        return Tally(trials_of, count, min(count, self.population.n_pairs))
-
     def _highest_impostors(self, fmr: float, keep: int) -> tuple[Scores, float]:
         """Return the impostors' scores that are above a floor, and that floor."""
         floor = -math.inf
         scores = np.empty(0)
         pairs = np.empty((0, 2), int)
-        trials_of = np.zeros(self.population.n_speakers, int)
-        for block, enrolled, probes in self._impostors(fmr):
-            _count_by_speaker(trials_of, np.ones(block.shape, bool), enrolled, probes)
+        counter = _TrialCounter(self.population)
+        for block, enrolled, probes in counter.through(self._impostors(fmr)):
             i, j = np.nonzero(block > floor)
             scores = np.append(scores, block[i, j])
             pairs = np.vstack([pairs, np.column_stack([enrolled[i], probes[j]])])
@@ -183,13 +177,10 @@ class Measurement:
                 floor = np.partition(scores, -keep)[-keep]
                 pairs = pairs[scores > floor]
                 scores = scores[scores > floor]
-        return Scores(scores, pairs, self._tally(trials_of)), floor
+        return Scores(scores, pairs, counter.tally()), floor
 
-    def _impostors(self, fmr: float) -> Iterator[tuple[Array, Array, Array]]:
-        """Enrol each speaker once for each recording that counts, and try the other speakers.
-
-        Yields scores, and the speakers of their rows and of their columns.
-        """
+    def _impostors(self, fmr: float) -> Iterator[Block]:
+        """Enrol each speaker once for each recording that counts, and try the other speakers."""
         population = self.population
         enrolled = population.enrolled
         probes = population.probes
@@ -207,6 +198,23 @@ class Measurement:
             for some in blocks(len(chosen), max(len(members), population.dim)):
                 scores = keyed.score_all(codes, probes.x[chosen[some]])
                 yield scores, enrolled.who[members[:, 0]], probes.who[chosen[some]]
+
+
+class _TrialCounter:
+    """Counts each speaker's non-mated trials, as blocks of them pass through."""
+
+    def __init__(self, population: Population) -> None:
+        self._distinct = population.n_pairs
+        self._trials_of = np.zeros(population.n_speakers, int)
+
+    def through(self, trials: Iterable[Block]) -> Iterator[Block]:
+        for block, enrolled, probes in trials:
+            _count_by_speaker(self._trials_of, np.ones(block.shape, bool), enrolled, probes)
+            yield block, enrolled, probes
+
+    def tally(self) -> Tally:
+        count = int(self._trials_of.sum()) // 2
+        return Tally(self._trials_of, count, min(count, self._distinct))
 
 
 def lowest_threshold(highest: Array, count: int, fmr: float) -> float:

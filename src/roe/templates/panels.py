@@ -15,7 +15,7 @@ from roe.errors import DataError
 from roe.templates.measurement import (
     ENOUGH_ERRORS,
     IMPOSTOR_KEYS,
-    Decisions,
+    Block,
     Measurement,
     lowest_threshold,
 )
@@ -125,7 +125,7 @@ class Simulation:
                 f"and the data can enrol {speakers}. Add speakers, or ask for fewer users."
             )
 
-    def impostors_accepted(self, fmr: float) -> Iterator[Decisions]:
+    def impostors_accepted(self, fmr: float) -> Iterator[Block]:
         """Yield the decisions on enough impostors to measure a rate near `fmr`."""
         for panel in _panels(self._measured, IMPOSTOR_KEYS, ENOUGH_ERRORS / fmr):
             for scores, users, probes in panel.impostors():

@@ -13,7 +13,7 @@ from roe._embeddings import blocks, unit
 from roe.datasets.sampling import draw_trials, session_index
 from roe.errors import DataError, ParameterError
 from roe.matching.base import matcher_of
-from roe.privacy.attacks.regression import Features
+from roe.privacy.attacks.regression import Features, ridge_weights
 from roe.privacy.divergence import Unlinkability, unlinkability
 from roe.schemes.base import Scheme, as_scheme
 
@@ -116,8 +116,8 @@ def _learned_linkage(
     best = np.argsort(-between)[:LEARNED_FEATURES]
     weights = np.maximum(between[best], 0) / max(between.max(), 1e-9)
     train = train[:, best] * weights
-    gram = train.T @ train + 0.3 * len(train) * np.eye(len(best))
-    resemblance = np.linalg.solve(gram, train.T @ (members - members.mean(axis=0)))
+    moments = train.T @ (members - members.mean(axis=0))
+    resemblance = ridge_weights(train.T @ train, moments, 0.3 * len(train))
     vectors = unit(x[tested][:, best] * weights @ resemblance)
     pairs = draw_pairs(who[tested], sessions[tested], seed, MAX_PAIRS // 2)
     return [np.sum(vectors[i] * vectors[j], axis=1) for i, j in pairs]

@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any
 
-import numpy as np
-
 from roe._embeddings import unit
 from roe.privacy.attacks.leak import Inversion, Leak
 from roe.privacy.attacks.prior import Prior
+from roe.privacy.attacks.regression import ridge_weights
 
 DRAWS = 8000
 
@@ -28,12 +27,11 @@ def through_fitted_map(method: Inversion) -> Inversion:
         if (estimates := method(replace(leak, keyed=keyed, priors=[Prior.fit(mapped)]))) is None:
             return None
         # The map loses the length and perhaps dimensions, so learn the way back from the prior.
-        inputs = unit(mapped)
-        centre = inputs.mean(axis=0)
+        centre = unit(mapped).mean(axis=0)
+        inputs = unit(mapped) - centre
         mean = unit(x).mean(axis=0)
         noise = 0.02 * DRAWS / mapped.shape[1]
-        gram = (inputs - centre).T @ (inputs - centre) + noise * np.eye(len(centre))
-        back = np.linalg.solve(gram, (inputs - centre).T @ (unit(x) - mean))
+        back = ridge_weights(inputs.T @ inputs, inputs.T @ (unit(x) - mean), noise)
         return mean + (unit(estimates) - centre) @ back
 
     return attack

@@ -81,10 +81,17 @@ class Ridge:
             moments += rows.T @ (x[:cut][some] - mean)
         fits = []
         for penalty in cut * np.array([1e-10, 1e-2, 0.3, 10, 1e4]):
-            weights = np.linalg.solve(gram + penalty * np.eye(len(gram)), moments)
+            weights = ridge_weights(gram, moments, penalty)
             errors = x[cut:] - mean - held @ weights
             fits.append(cls(features, weights, mean, errors.T @ errors / len(errors)))
         return min(fits, key=lambda fit: np.trace(fit.errors))
+
+
+def ridge_weights(gram: Array, moments: Array, penalty: float | Array) -> Array:
+    """Return (gram + diag(penalty))⁻¹ moments, for every ridge regression in the audit."""
+    system = gram.copy()
+    system[np.diag_indices(len(gram))] += penalty
+    return np.linalg.solve(system, moments)
 
 
 def linear_regression(leak: Leak) -> Array:

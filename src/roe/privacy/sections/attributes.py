@@ -1,9 +1,4 @@
-"""Attribute leakage: how well a classifier tells sex, emotion or the like from what is stored.
-
-The classifier is a ridge regression on the classes, each of which weighs the same. It takes codes
-as numbers, as categories or through the scheme's matcher, whichever does best within the training
-folds. No speaker is in two folds.
-"""
+"""Attribute leakage: how well a classifier tells sex, emotion or the like from what is stored."""
 
 from __future__ import annotations
 
@@ -12,19 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roe._checks import Array
 from roe._embeddings import unit
 from roe.errors import DataError
-from roe.matching.base import Matcher, matcher_of
-from roe.privacy.attacks.linkers import histogram_features, levels_of
+from roe.matching.base import matcher_of
+from roe.privacy.attacks import classifier
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
 from roe.reports.tables import Table
 
 MAX_RECORDINGS = 1500
-FOLDS = 5
-INNER_FOLDS = 3
-PENALTIES = (0.1, 1.0, 10.0)
 DEVIATIONS = 3
 
 
@@ -94,87 +85,25 @@ def measure_attributes(study: Study) -> Attributes:
     x = people.x[rows]
     matcher = matcher_of(study.scheme.match) if study.scheme.matches_codes else None
     views = (
-        [_linear(unit(x))],
-        _kernels(study.keys.keyed("shared").hash(x), matcher),
-        _kernels(study.keys.templates(x, "attributes"), matcher),
+        [classifier.linear_kernel(unit(x))],
+        classifier.code_kernels(study.keys.keyed("shared").hash(x), matcher),
+        classifier.code_kernels(study.keys.templates(x, "attributes"), matcher),
     )
     speakers = people.speakers[rows]
     leakage = {}
     for name, labels in study.options.attributes.items():
         classes = np.unique_inverse(labels[rows])[1]
-        people = np.bincount(np.unique(np.c_[classes, speakers], axis=0)[:, 0])
-        if len(people) < 2 or people.min() < 2:
+        sizes = np.bincount(np.unique(np.c_[classes, speakers], axis=0)[:, 0])
+        if len(sizes) < 2 or sizes.min() < 2:
             raise DataError(
                 f"The attribute {name!r} needs two values or more, each with two speakers or more. "
                 "Merge rare values, and put numbers such as ages into a few classes."
             )
-        accuracies = (_accuracy(kernels, classes, speakers) for kernels in views)
+        accuracies = (classifier.accuracy(kernels, classes, speakers) for kernels in views)
         unprotected, shared, fresh = accuracies
-        chance = 1 / len(people)
+        chance = 1 / len(sizes)
         # Recordings of one speaker are not independent, so speakers are counted.
-        deviation = chance * np.sqrt(chance * (1 - chance) * np.sum(1 / people))
+        deviation = chance * np.sqrt(chance * (1 - chance) * np.sum(1 / sizes))
         limit = float(min(chance + DEVIATIONS * deviation, 0.95))
         leakage[name] = AttributeLeakage(unprotected, shared, fresh, chance, limit)
     return Attributes(leakage)
-
-
-def _kernels(codes: Array, matcher: Matcher | None) -> list[Array]:
-    """Return several measures of how alike each pair of templates is."""
-    kernels = [_linear(codes), _centred(Matcher().grid(codes, codes))]
-    kernels += map(_linear, histogram_features(codes, levels_of(codes)).values())
-    if matcher is not None:
-        scores = matcher.grid(codes, codes)
-        kernels.append(_centred((scores + scores.T) / 2))
-    return kernels
-
-
-def _linear(values: Array) -> Array:
-    values = values.astype(np.float64)
-    spread = values.std(axis=0)
-    scaled = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
-    return _centred(scaled @ scaled.T)
-
-
-def _centred(kernel: Array) -> Array:
-    """Centre a kernel, and scale it so that one list of penalties suits all."""
-    kernel = kernel - kernel.mean(axis=0) - kernel.mean(axis=1, keepdims=True) + kernel.mean()
-    return np.asarray(kernel / max(float(np.mean(np.diag(kernel))), 1e-12))
-
-
-def _accuracy(kernels: list[Array], classes: Array, speakers: Array) -> float:
-    """Cross-validate, choosing the kernel and the penalty anew within each training set."""
-    predicted = np.empty_like(classes)
-    choices = [(kernel, penalty) for kernel in kernels for penalty in PENALTIES]
-    for train, test in _folds(np.arange(len(classes)), classes, speakers, FOLDS):
-        inner = _folds(train, classes, speakers, INNER_FOLDS)
-        tested = np.concatenate([rows for _, rows in inner])
-        merits = [
-            _balanced(
-                np.concatenate([_predict(*choice, classes, *fold) for fold in inner]),
-                classes[tested],
-            )
-            for choice in choices
-        ]
-        predicted[test] = _predict(*choices[np.argmax(merits)], classes, train, test)
-    return _balanced(predicted, classes)
-
-
-def _folds(rows: Array, classes: Array, speakers: Array, count: int) -> list[tuple[Array, Array]]:
-    """Deal the speakers out in order of class, and return each fold's training and test rows."""
-    _, first, which, _ = np.unique_all(speakers[rows])
-    fold_of = (np.argsort(np.argsort(classes[rows][first], kind="stable")) % count)[which]
-    return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in np.unique(fold_of)]
-
-
-def _predict(kernel: Array, penalty: float, classes: Array, train: Array, test: Array) -> Array:
-    present, own, counts = np.unique(classes[train], return_inverse=True, return_counts=True)
-    weights = len(train) / len(present) / counts[own]
-    targets = np.eye(len(present))[own] - 1 / len(present)
-    # The added constant gives the regression an intercept.
-    system = kernel[np.ix_(train, train)] + 1 + np.diag(penalty / weights)
-    votes = (kernel[np.ix_(test, train)] + 1) @ np.linalg.solve(system, targets)
-    return np.asarray(present[votes.argmax(axis=1)])
-
-
-def _balanced(predicted: Array, classes: Array) -> float:
-    return float(np.mean([np.mean(predicted[classes == one] == one) for one in np.unique(classes)]))
