@@ -10,7 +10,7 @@ import roe
 from roe.privacy.attacks import ranks
 from roe.privacy.people import People
 
-from support import Signs, cosine, population
+from support import KEY, Signs, cosine, population
 from support.custom_schemes import LargestProjections, ReliableBits
 
 audit = partial(
@@ -80,27 +80,25 @@ def test_dense_roe_hides_all_without_the_key_and_nothing_with_it(dense):
         assert curve[4].cosine < 0.4 < 0.9 < curve[128].cosine
 
 
+EVERYTHING = ["Linkage without keys", "Linkage with keys"]
+EVERYTHING += ["Inversion without the key", "Inversion with the key"]
+
+
 @pytest.mark.parametrize(
     ("scheme", "flags"),
     [
         (Noise(), []),
-        (
-            Keyless(),
-            ["Linkage without keys", "Inversion without the key", "Inversion with the key"],
-        ),
-        (
-            Wrapped(),
-            ["Linkage without keys", "Inversion without the key", "Inversion with the key"],
-        ),
-        (Linkable(), ["Linkage without keys"]),
-        (Signs(), ["Inversion with the key"]),
+        (Keyless(), EVERYTHING),
+        (Wrapped(), EVERYTHING),
+        (Linkable(), ["Linkage without keys", "Linkage with keys"]),
+        (Signs(), ["Linkage with keys", "Inversion with the key"]),
     ],
     ids=["noise", "keyless", "wrapped", "linkable", "invertible"],
 )
 def test_the_summary_flags_each_planted_leak_and_nothing_else(scheme, flags):
     report = audit(population(60, dim=64, spread=0.4), scheme, sections="linkage", n_victims=16)
     flagged = [name for name, finding in findings(report).items() if finding.isupper()]
-    assert [name for name in flagged if name != "Linkage with keys" or not flags] == flags
+    assert flagged == flags
 
 
 def test_keyed_noise_is_flagged_for_nothing_and_draws_no_flat_histogram():
@@ -124,6 +122,80 @@ def test_old_codes_that_pass_a_renewed_template_are_flagged():
             return x > 0
 
     assert findings(audit(DATA, Plain(), sections="revocability")) == {"Renewal": "NOT REVOCABLE"}
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(100, 1), (-100, 1), (0, 0.01)])
+@pytest.mark.parametrize("is_keyed", [False, True])
+def test_renewal_is_judged_by_the_score_that_verify_gives(is_keyed, offset, scale):
+    class Rescaled(Signs):
+        def parameters(self, key, dim):
+            return super().parameters(key if is_keyed else KEY, dim)
+
+        def match(self, a, b):
+            return offset + scale * np.mean(a == b, axis=-1)
+
+        def match_probe(self, codes, probes):
+            return np.mean(codes == probes, axis=-1)
+
+    verdict = findings(audit(DATA, Rescaled(), sections="revocability"))["Renewal"]
+    assert verdict == ("revocable" if is_keyed else "NOT REVOCABLE")
+
+
+def test_noise_under_a_wrong_key_is_not_taken_for_a_failure_to_revoke():
+    report = audit(DATA, roe.split.Masked(), sections="revocability")
+    assert report.revocability.old_codes_accepted > 0.1
+    assert findings(report) == {"Renewal": "revocable"}
+
+
+class FaintTrace(Signs):
+    def hash_with(self, x, matrix):
+        direction = x / np.linalg.norm(x, axis=-1, keepdims=True)
+        trace = direction + matrix[:, -1] / 128 > 0
+        return np.concatenate([super().hash_with(x, matrix[:, :64]), trace], axis=-1)
+
+
+def test_a_faint_trace_adds_up_over_many_templates_without_their_keys():
+    report = audit(DATA, FaintTrace(), sections="multiplicity", max_leaked=128)
+    curve = report.multiplicity["Without keys"]
+    assert curve[1].cosine < 0.35 < 0.65 < curve[128].cosine
+    assert curve[128].method == "Regression on averaged codes"
+    assert findings(report)["Multiplicity without keys"] == "INVERTIBLE"
+
+
+def test_a_helper_data_scheme_gets_whole_enrolments_everywhere():
+    class NeedsThree(ReliableBits):
+        def enroll_with(self, x, pad):
+            assert len(np.unique(x, axis=0)) == 3
+            return super().enroll_with(x, pad)
+
+    data = population(dim=32, spread=1.0)[3:]  # the first speaker has no two enrolments
+    data = data[(data.speakers != "1") | (np.arange(len(data)) < 7)]  # and the second has none
+    report = audit(data, NeedsThree(12), n_enroll=3, effort=0.01, max_leaked=2)
+    assert report.settings["n_enroll"] == 3
+    assert findings(report)["Linkage without keys"] == "LINKABLE"
+    single = audit(data, ReliableBits(12), sections="linkage_without_keys")
+    assert report.worst_without_keys.d_sys > single.worst_without_keys.d_sys + 0.1
+
+
+def test_linked_enrolments_share_no_recording_and_a_partner_is_in_none():
+    people = People(population(), 8, 0, n_enroll=3)
+    assert (people.speakers[people.members] == people.speakers[:, None]).all()
+    assert len(np.unique(people.members[people.disjoint])) == 3 * len(people.disjoint) == 180
+    assert not (people.members[people.victims] == people.partners[:, None]).any()
+
+
+def test_linkage_without_keys_runs_no_inversion(dense):
+    report = audit(
+        population(), roe.DenseRoE(), sections="linkage_without_keys", attacks=[lambda _: 1 / 0]
+    )
+    assert list(findings(report)) == ["Linkage without keys"]
+    assert report.worst_without_keys.d_sys == dense.worst_without_keys.d_sys
+    assert (report.with_keys, report.inversions) == ({}, {})
+
+
+def test_the_claimants_curve_reaches_the_last_attempt():
+    found = audit(DATA, Signs(), sections="claimant", effort=0.05).claimant
+    assert max(found.estimates) == max(found.passed) == found.attempts > 800
 
 
 @pytest.mark.slow
@@ -312,7 +384,7 @@ def test_the_report_prints_plots_compares_and_exports(dense):
     assert ["Without keys", "1 to 4"] in [list(row[:2]) for row in dense.tables[4].rows]
     assert len(json.loads(dense.to_json())["tables"]) == dense.to_latex().count("caption") == 9
     both = roe.evaluation.compare({"A": dense, "B": dense})
-    assert [row["Scheme"] for row in both.tables[0]] == ["A", "B"] * 8
+    assert [row["Scheme"] for row in both.tables[0]] == ["A", "B"] * 10
     assert str(both).count("no proof") == 1
     figure = dense.plot()
     figure.savefig(io.BytesIO())

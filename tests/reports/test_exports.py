@@ -133,3 +133,8 @@ def test_a_scheme_keeps_its_look_in_every_plot():
 def test_bytes_are_those_of_the_codes_whatever_the_name():
     schemes = [type(name, (roe.BioHash,), {})() for name in ("A", "AVeryLongName")]
     assert [row["Bytes"] for row in roe.evaluate(population(), schemes).tables[0]] == [256, 8, 8]
+
+
+def test_a_sweep_of_m_is_drawn_at_the_setting_and_not_at_the_number_of_codes():
+    result = roe.evaluate(population(), [roe.IMM(m=50), roe.IMM(m=200)], n_keys=1)
+    assert list(result.plot_sweep("m").lines[-1].get_xdata()) == [50, 200]

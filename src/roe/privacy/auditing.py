@@ -10,16 +10,16 @@ import numpy as np
 
 from roe._checks import Array, by_name, choices, jobs, named_functions, real, whole
 from roe.datasets import Embeddings
-from roe.datasets.embeddings import as_data
+from roe.datasets.embeddings import as_data, speaker_index
 from roe.datasets.speakers import labels_of
-from roe.errors import ParameterError
+from roe.errors import DataError, ParameterError
 from roe.evaluation.scoring import describe_schemes, name_schemes
 from roe.privacy.attacks.inversion import INVERSIONS, MAX_DIM
 from roe.privacy.attacks.leak import Inversion
 from roe.privacy.attacks.linkers import Linker
 from roe.privacy.report import Audit, assemble
-from roe.privacy.sections import SECTIONS
-from roe.privacy.sections.base import Result, Section
+from roe.privacy.sections import KEYLESS, SECTIONS
+from roe.privacy.sections.base import Step
 from roe.privacy.study import Options, Study
 from roe.schemes.base import Scheme, as_scheme
 
@@ -37,6 +37,7 @@ def audit(
     attributes: Mapping[str, Mapping[str, Any]] | None = None,
     sections: str | Iterable[str] | None = None,
     fmr: float = 1e-3,
+    n_enroll: int = 1,
     n_victims: int = 24,
     n_templates: int | None = None,
     max_leaked: int = 128,
@@ -64,11 +65,14 @@ def audit(
     sections : list of str, optional
         Some of "linkage", "irreversibility", "revocability", "multiplicity", "side_information",
         "claimant" and "attributes"; by default all. Linkage and multiplicity bring irreversibility,
-        whose best method they use.
+        whose best method they use. "linkage_without_keys" is the half of linkage that does not.
     fmr : float
         Sets the thresholds at which estimates are accepted.
+    n_enroll : int
+        Recordings in each template, as a helper-data scheme is used. The attacks then aim at their
+        average. Speakers with fewer are left out, and linkage needs speakers with twice as many.
     n_victims : int
-        Recordings attacked.
+        Templates attacked.
     n_templates : int, optional
         Templates, each under a fresh key, that linkage without keys looks at; by default 2,400,
         or fewer at a low effort.
@@ -87,10 +91,11 @@ def audit(
     -------
     Audit
     """
-    from joblib import Parallel, delayed
     from tqdm import tqdm
 
     whole(as_data(data).embeddings.shape[1], "dim", 2, MAX_DIM)
+    n_enroll = whole(n_enroll, "n_enroll", 1)
+    data = _enrollable(data, n_enroll)
     effort = real(effort, "effort", 0, 100)
     usual = max(400, int(2400 * min(1, 2 * effort)))
     options = Options(
@@ -98,50 +103,68 @@ def audit(
         linkers=named_functions(linkers, "linker", ()),
         attributes=_attributes(data, attributes or {}),
         fmr=real(fmr, "fmr", 0, 1),
+        n_enroll=n_enroll,
         n_victims=whole(n_victims, "n_victims", 2),
         n_templates=usual if n_templates is None else whole(n_templates, "n_templates", 50),
         max_leaked=whole(max_leaked, "max_leaked", 1),
         effort=effort,
         seed=whole(seed, "seed", 0),
     )
-    chosen = _sections(sections, bool(attributes))
-    results: dict[str, Result] = {}
-    total = 1 + sum(section.cost for section in chosen)
+    steps = _steps(sections, bool(attributes))
+    total = 1 + sum(step.cost for step in steps)
     with tqdm(total=total, bar_format=PROGRESS, smoothing=0, disable=not progress) as bar:
         study = _on_one_core(partial(Study.prepare, data, as_scheme(scheme), options))
         bar.update()
-        for stage in ([s for s in chosen if not s.needs], [s for s in chosen if s.needs]):
-            calls = [
-                partial(
-                    section.measure, study, *([results[section.needs]] if section.needs else [])
-                )
-                for section in stage
-            ]
-            found = Parallel(jobs(n_jobs), return_as="generator")(map(delayed(_on_one_core), calls))
-            for section, result in zip(stage, found, strict=True):
-                results[section.name] = result
-                bar.update(section.cost)
+        done = _run(steps, study, jobs(n_jobs), bar)
+    results = {section.name: done[section.name] for section in SECTIONS if section in steps}
+    if "linkage" in results:  # which includes this one
+        del results["linkage_without_keys"]
     settings = {
         "data": data.describe(),
         "schemes": describe_schemes(name_schemes(scheme)),
-        "sections": [section.name for section in chosen],
+        "sections": list(results),
         # Of the attacks, linkers and attributes, only the names.
         **{n: list(v) if isinstance(v, Mapping) else v for n, v in vars(options).items()},
     }
-    return assemble(study, {section.name: results[section.name] for section in chosen}, settings)
+    return assemble(study, results, settings)
 
 
-def _sections(given: str | Iterable[str] | None, has_attributes: bool) -> list[Section]:
-    """Return the sections that are asked for, and those that they need."""
+def _steps(sections: str | Iterable[str] | None, has_attributes: bool) -> list[Step]:
+    """Return the sections that are asked for, and the steps that they need."""
     known = [section.name for section in SECTIONS]
-    if given is None:
-        names = {name for name in known if name != "attributes" or has_attributes}
+    if sections is None:
+        names = [name for name in known if name != "attributes" or has_attributes]
     else:
-        names = set(choices(given, "sections", known))
+        names = choices(sections, "sections", known)
     if "attributes" in names and not has_attributes:
         raise ParameterError('The section "attributes" needs attributes={"sex": {speaker: label}}.')
-    names |= {section.needs for section in SECTIONS if section.name in names and section.needs}
-    return [section for section in SECTIONS if section.name in names]
+    steps = {step.name: step for step in (KEYLESS, *SECTIONS)}
+    for name in names:  # which grows meanwhile
+        names += steps[name].needs
+    return [step for step in steps.values() if step.name in names]
+
+
+def _run(steps: list[Step], study: Study, n_jobs: int | None, bar: Any) -> dict[str, Any]:
+    """Return each step's result. Those whose needs are met run side by side."""
+    from joblib import Parallel, delayed
+
+    done: dict[str, Any] = {}
+    while ready := [one for one in steps if one.name not in done and done.keys() >= {*one.needs}]:
+        calls = [partial(step.run, study, *(done[name] for name in step.needs)) for step in ready]
+        results = Parallel(n_jobs, return_as="generator")(map(delayed(_on_one_core), calls))
+        for step, result in zip(ready, results, strict=True):
+            done[step.name] = result
+            bar.update(step.cost)
+    return done
+
+
+def _enrollable(data: Embeddings, n_enroll: int) -> Embeddings:
+    """Return the recordings of the speakers who have enough for one enrolment."""
+    speakers = speaker_index(data)
+    is_kept = np.bincount(speakers)[speakers] >= n_enroll
+    if not is_kept.any():
+        raise DataError(f"No speaker has the n_enroll={n_enroll} recordings of one enrolment.")
+    return data if is_kept.all() else data[is_kept]
 
 
 def _attributes(data: Embeddings, attributes: Mapping[str, Any]) -> dict[str, Array]:

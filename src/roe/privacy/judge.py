@@ -88,11 +88,11 @@ class Judge:
         forms += [estimates] if np.array_equal(estimates, truth) else []
 
         def share_accepted(keyed: Keyed) -> float:
-            codes = keyed.hash(truth)
+            codes = people.enroll(keyed, people.victims)
             return max(float(np.mean(keyed.score(codes, y) >= self.threshold)) for y in forms)
 
         same, renewed = map(share_accepted, self._attacked)
         to_truth = cosines(guesses, truth, self.mirror)
-        to_partner = cosines(guesses, people.x[people.partners], self.mirror)
+        to_partner = cosines(guesses, people.recordings[people.partners], self.mirror)
         unprotected = float(np.mean(to_partner >= self._plain_threshold))
         return Attack(float(np.median(to_truth)), same, renewed, unprotected, method, to_truth)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from roe._checks import Array
+from roe._embeddings import average
 from roe.datasets.embeddings import Embeddings, original_ids, speaker_index
 from roe.datasets.sampling import session_index
 from roe.errors import DataError
 from roe.privacy.attacks.prior import Prior
+from roe.schemes.keyed import Keyed
 
 FEWEST_SPEAKERS = 6
 VALIDATION_SIZE = 8
@@ -20,10 +22,15 @@ class People:
 
     Attributes
     ----------
-    x, speakers, sessions, is_victim : ndarray
-        Every recording's embedding and labels. The next attributes hold rows of these.
+    recordings, speakers, sessions, is_victim : ndarray
+        Every recording's embedding and labels. The attributes after `x` hold rows of these.
+    members, x : ndarray of shapes (n, n_enroll) and (n, dim)
+        Each row's enrolment, which starts with that row, and its average: the voice to protect.
+    disjoint : ndarray
+        Rows whose enrolments share no recording.
     victims, partners : ndarray
-        The recordings that are attacked, and one of the same speaker from another session.
+        The enrolments that are attacked, and another recording of each speaker, from another
+        session.
     validation : ndarray
         The attacker's own recordings, on which they see which method works.
     targets : ndarray
@@ -34,15 +41,21 @@ class People:
         What the attacker knows of voices in general.
     """
 
-    def __init__(self, data: Embeddings, n_victims: int, seed: int) -> None:
+    def __init__(self, data: Embeddings, n_victims: int, seed: int, n_enroll: int = 1) -> None:
         rng = np.random.default_rng(seed)
-        self.x = data.embeddings.astype(np.float32)
+        self.recordings = data.embeddings.astype(np.float32)
         self.speakers = speaker_index(data)
         self.sessions = session_index(self.speakers, data.groups, original_ids(data))
+        self.members, self.disjoint = _enrolments(self.speakers, self.sessions, n_enroll)
+        self.x = average(self.recordings, self.members)
+        has_spare = np.bincount(self.speakers) > n_enroll
         sessions_each = np.bincount(self.speakers[np.unique(self.sessions, return_index=True)[1]])
-        eligible = rng.permutation(np.flatnonzero(sessions_each > 1))
+        eligible = rng.permutation(np.flatnonzero((sessions_each > 1) & has_spare))
         if len(sessions_each) < FEWEST_SPEAKERS or len(eligible) < 2:
-            raise DataError(f"An audit needs {FEWEST_SPEAKERS} speakers, two with several groups.")
+            raise DataError(
+                f"An audit needs {FEWEST_SPEAKERS} speakers, of whom two have several groups and "
+                f"more than n_enroll={n_enroll} recordings."
+            )
         self.is_victim = np.isin(self.speakers, eligible[: min(n_victims, len(sessions_each) // 3)])
         known = self._interleave_speakers(np.flatnonzero(~self.is_victim), rng)
         self.victims = self._interleave_speakers(np.flatnonzero(self.is_victim), rng)[:n_victims]
@@ -54,6 +67,10 @@ class People:
         self.others = known[~np.isin(known, self.validation)]
         self.strangers = known[~is_held_out]
         self.prior = Prior.fit(self.x[known], known=self.x[self.strangers])
+
+    def enroll(self, keyed: Keyed, rows: Array) -> Array:
+        """Return what is stored for the enrolments of some rows."""
+        return keyed.enroll(self.recordings, self.members[rows])
 
     def sample(self, rows: Array, count: int, rng: np.random.Generator) -> Array:
         """Return at most `count` rows, spread over the sessions of few enough speakers."""
@@ -68,8 +85,21 @@ class People:
         return rows[np.argsort(_occurrence(self.speakers[rows]), kind="stable")]
 
     def _partner(self, row: int, rng: np.random.Generator) -> int:
-        mates = (self.speakers == self.speakers[row]) & (self.sessions != self.sessions[row])
-        return int(rng.choice(np.flatnonzero(mates)))
+        """Return a recording outside an enrolment and, if there is one, outside its sessions."""
+        mates = np.setdiff1d(np.flatnonzero(self.speakers == self.speakers[row]), self.members[row])
+        apart = mates[~np.isin(self.sessions[mates], self.sessions[self.members[row]])]
+        return int(rng.choice(apart if len(apart) else mates))
+
+
+def _enrolments(speakers: Array, sessions: Array, n_enroll: int) -> tuple[Array, Array]:
+    """Join each row with the ones before it, in its speaker's order of sessions, as in a ring."""
+    order = np.lexsort([sessions, speakers])
+    place = np.argsort(order)
+    first = np.searchsorted(speakers[order], speakers)[:, None]
+    position = place[:, None] - first
+    counts = np.bincount(speakers)[speakers, None]
+    members = order.take((first + (position - np.arange(n_enroll)) % counts).astype(np.intp))
+    return members, np.flatnonzero(position % n_enroll == n_enroll - 1)
 
 
 def _occurrence(labels: Array) -> Array:

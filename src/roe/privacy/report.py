@@ -227,17 +227,22 @@ def assemble(study: Study, results: Mapping[str, Result], settings: Mapping[str,
 
 def _notes(study: Study) -> list[str]:
     notes = [
-        f"{len(study.people.victims)} recordings of victims are attacked. The attacker knows only "
+        f"{len(study.people.victims)} templates of victims are attacked. The attacker knows only "
         "other speakers, and chooses between methods on a validation set of those.",
         f"To pass is to be accepted at an FMR of {100 * study.options.fmr:g} %. Another session is "
         "another recording of the victim, by the plain cosine, which even the true embedding may "
         "not pass.",
     ]
+    if study.options.n_enroll > 1:
+        notes.append(
+            f"Each template is made from {study.options.n_enroll} recordings, and the truth is "
+            "their average."
+        )
     if study.judge.mirror:
         notes.append("The codes lose the sign, so each guess is tried both ways: 2 attempts.")
     if not study.scheme.matches_codes:
         notes.append(
-            "Codes cannot be matched with codes. So renewal and the matcher across keys are "
+            "Codes cannot be matched with codes. So the matcher across keys is "
             "measured with probes, and the attack by known pairs is not applicable."
         )
     if study.options.effort < 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Options:
     linkers: Mapping[str, Linker]
     attributes: Mapping[str, Array]
     fmr: float
+    n_enroll: int
     n_victims: int
     n_templates: int
     max_leaked: int
@@ -38,26 +40,53 @@ class Options:
     seed: int
 
 
+class _SeveralRecordings(Keyed):
+    """A helper-data scheme for an attacker's made-up voices, each of which needs a whole enrolment.
+
+    `hash` surrounds each voice with the deviations of one of the attacker's real enrolments.
+    """
+
+    def __init__(self, scheme: Scheme, key: Key, people: People) -> None:
+        super().__init__(scheme, key, people.x.shape[1])
+        self._people = people
+
+    def hash(self, x: Array) -> Array:
+        people = self._people
+        voices = x.reshape(-1, 1, self.dim)
+        models = np.resize(people.others, len(voices))
+        recordings = voices + people.recordings[people.members[models]] - people.x[models, None]
+        if people.prior.non_negative:
+            recordings = np.maximum(recordings, 0)
+        members = np.arange(recordings[..., 0].size).reshape(len(voices), -1)
+        return self.enroll(recordings.reshape(-1, self.dim), members).reshape(*x.shape[:-1], -1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SeveralRecordings, (self.scheme, self.key, self._people)
+
+
 @dataclass(frozen=True)
 class Keys:
     """Keys and random numbers by purpose, so that none depends on what else the audit runs."""
 
     scheme: Scheme
-    dim: int
+    people: People
     seed: int
 
     def keyed(self, purpose: str, number: int = 0) -> Keyed:
         """Return the scheme under a key. That of the attacked templates is "leaked"."""
         key = Key.from_seed(self.seed).derive("audit").derive(purpose, str(number))
-        return Keyed(self.scheme, key, self.dim)
+        if self.people.members.shape[1] > 1 and not self.scheme.enrolls_average:
+            return _SeveralRecordings(self.scheme, key, self.people)
+        return Keyed(self.scheme, key, self.people.x.shape[1])
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Return random numbers."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
 
-    def templates(self, x: Array, purpose: str) -> Array:
-        """Return the codes of embeddings, each under a key of its own, as `enroll` makes them."""
-        return np.vstack([self.keyed(purpose, i).hash(one[None]) for i, one in enumerate(x)])
+    def templates(self, rows: Array, purpose: str) -> Array:
+        """Return the codes of some rows, each under a key of its own, as `enroll` makes them."""
+        keys = (self.keyed(purpose, number) for number in range(len(rows)))
+        return np.vstack(list(map(self.people.enroll, keys, rows[:, None])))
 
 
 @dataclass(frozen=True)
@@ -75,12 +104,17 @@ class Study:
     @classmethod
     def prepare(cls, data: Embeddings, scheme: Scheme, options: Options) -> Study:
         """Divide the speakers, and find the thresholds of the scheme and of the plain cosine."""
-        people = People(data, options.n_victims, options.seed)
-        keys = Keys(scheme, people.x.shape[1], options.seed)
-        measured = Measurement(Population(data, 1), scheme, options.seed)
+        people = People(data, options.n_victims, options.seed, options.n_enroll)
+        keys = Keys(scheme, people, options.seed)
+        measured = Measurement(Population(data, options.n_enroll), scheme, options.seed)
         measured.check_enough_pairs(options.fmr)
         threshold = measured.threshold(options.fmr).value
-        trials = make_trials(data, max_non_mated=round(200 / options.fmr), seed=options.seed)
+        trials = make_trials(
+            data,
+            n_enroll=options.n_enroll,
+            max_non_mated=round(200 / options.fmr),
+            seed=options.seed,
+        )
         cosines = shared_key_scores(bind(data, trials, data), Cosine(), Key.from_seed(0))
         plain = metrics.threshold_at_fmr(cosines[~trials.labels], options.fmr)
         judge = Judge(people, keys.keyed("leaked"), keys.keyed("renewed"), threshold, plain)
@@ -88,6 +122,6 @@ class Study:
 
     def leak(self, keyed: list[Keyed], rows: Array, purpose: str, effort: float = 1.0) -> Leak:
         """Return the leak of some recordings' templates under each of some keys."""
-        codes = np.stack([one.hash(self.people.x[rows]) for one in keyed])
+        codes = np.stack([self.people.enroll(one, rows) for one in keyed])
         rng = self.keys.rng(purpose)
         return Leak(keyed, codes, [self.people.prior], rng, effort * self.options.effort)

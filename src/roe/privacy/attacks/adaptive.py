@@ -19,6 +19,7 @@ from roe.schemes.keyed import Keyed
 
 GRID = np.linspace(-4.5, 4.5, 45)  # in standard deviations of the belief
 ANGLES = np.radians(np.arange(5, 90, 5))  # between the estimate and the next probe
+BATCH = 16  # attempts between two updates from decisions
 CURVE_PAIRS = 4000
 CURVE_POINTS = 40
 
@@ -27,7 +28,7 @@ def from_scores(study: Study, rows: Array, attempts: int) -> Iterator[tuple[int,
     """Yield the number of attempts so far, and the estimates, after every few."""
     belief = _Belief(study, len(rows), "scores")
     keyed = study.keys.keyed("leaked")
-    codes = keyed.hash(study.people.x[rows])
+    codes = study.people.enroll(keyed, rows)
     for done in range(4, attempts + 1, 4):
         probes = belief.probes(4, None)
         belief.update(probes, _scores(study, keyed, codes, probes), None)
@@ -43,11 +44,11 @@ def from_decisions(
     """
     belief = _Belief(study, len(rows), "decisions")
     keyed = study.keys.keyed("leaked")
-    codes = keyed.hash(study.people.x[rows])
+    codes = study.people.enroll(keyed, rows)
     passed = np.zeros(len(rows), bool)
-    for done in range(0, attempts, 16):
-        probes = belief.probes(16, study.judge.threshold)
-        if len(first := openers[done : done + 16]):
+    for done in range(0, attempts, BATCH):
+        probes = belief.probes(BATCH, study.judge.threshold)
+        if len(first := openers[done : done + BATCH]):
             probes[~passed, : len(first)] = unit(first)
         accepted = _scores(study, keyed, codes, probes) >= study.judge.threshold
         belief.update(probes, accepted, study.judge.threshold)

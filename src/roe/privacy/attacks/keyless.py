@@ -10,6 +10,7 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import unit
 from roe.matching.base import matcher_of
+from roe.privacy.attacks.averaging import learn_from_averages
 from roe.privacy.attacks.linkers import histogram_features, levels_of
 from roe.privacy.attacks.regression import Ridge
 from roe.privacy.study import Study
@@ -57,10 +58,11 @@ def without_keys(
 ) -> Iterator[dict[str, Array]]:
     """Yield estimates by each method, for each count of templates of shape (n_keys, n, m).
 
-    Besides the regression, they average the other people whose templates link best.
+    Besides the regressions, they average the other people whose templates link best.
     """
-    x = study.people.x[study.people.strangers[: max(60, int(REFERENCES * study.options.effort))]]
-    known = study.keys.templates(x, "reference")
+    rows = study.people.strangers[: max(60, int(REFERENCES * study.options.effort))]
+    x = study.people.x[rows]
+    known = study.keys.templates(rows, "reference")
     levels = levels_of(known)
     flat = codes.reshape(-1, codes.shape[-1])
     leaked, theirs = (histogram_features(rows, levels) for rows in (flat, known))
@@ -72,6 +74,7 @@ def without_keys(
         matcher_of(study.scheme.match).grid(flat, known) if study.scheme.matches_codes else None
     )
     regressed = ridge(flat)
+    averaging = learn_from_averages(study, codes)
     for n in counts:
         likeness = {} if matches is None else {"the matcher": pooled(matches, n)}
         for name, own in leaked.items():
@@ -82,6 +85,8 @@ def without_keys(
             "Population mean": study.people.prior.mean,
             "Regression": pooled(regressed, n),
         }
+        if averaging:
+            estimates["Regression on averaged codes"] = averaging(codes[:n])
         for name, scores in likeness.items():
             nearest = np.argsort(-scores)[:, : max(1, len(x) // 10)]
             estimates[f"Nearest people by {name}"] = unit(x)[nearest].mean(axis=1)

@@ -19,27 +19,32 @@ from roe.privacy.attacks.ranks import invert_ranks
 from roe.privacy.study import Study
 from roe.schemes import WindowParameters
 
+KNOWN = 256
 SOFT = (0.4, 0.2)  # ranks within the estimated windows are only approximate
 
 
 def from_fixed_attempts(study: Study, counts: Sequence[int]) -> Iterator[Array]:
     """Yield estimates of the targets from each count of scores."""
-    known = study.people.x[study.people.others[:256]]
+    people = study.people
+    rows = people.others[:KNOWN]
+    known = people.x[rows]
     keyed = study.keys.keyed("leaked")
     own = study.keys.keyed("attacker")
-    solve = _solver(study, known, own.score_all(own.hash(known), known))
-    scores = keyed.score_all(keyed.hash(study.people.x[study.people.targets]), known)
+    solve = _solver(study, known, own.score_all(people.enroll(own, rows), known))
+    scores = keyed.score_all(people.enroll(keyed, people.targets), known)
     return (solve(scores[:, :n]) for n in counts)
 
 
 def from_known_pairs(study: Study, counts: Sequence[int]) -> Iterator[dict[str, Array]]:
     """Yield estimates of the targets by each method, from each count of known pairs."""
-    known = study.people.x[study.people.others[:256]]
+    people = study.people
+    rows = people.others[:KNOWN]
+    known = people.x[rows]
     keyed = study.keys.keyed("leaked")
     own = study.keys.keyed("attacker")
-    targets = keyed.hash(study.people.x[study.people.targets])
-    codes = keyed.hash(known)
-    own_codes = own.hash(known)
+    targets = people.enroll(keyed, people.targets)
+    codes = people.enroll(keyed, rows)
+    own_codes = people.enroll(own, rows)
     matcher = matcher_of(study.scheme.match)
     rng = study.keys.rng("known pairs")
     solve = _solver(study, known, matcher.grid(own_codes, own_codes))

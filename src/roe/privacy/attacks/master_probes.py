@@ -34,7 +34,7 @@ def master_probes(study: Study, count: int) -> Array:
     shares = np.vstack([weights @ (who[:, None] == who), np.zeros(len(x))])
     counted = shares <= max(OWN_SHARE, 1.5 / (who.max() + 1))
     keyed = study.keys.keyed("attacker")
-    scores = keyed.score_all(keyed.hash(study.people.x[rows]), probes).T
+    scores = keyed.score_all(study.people.enroll(keyed, rows), probes).T
     # Few scores reach the threshold, so those that come near it count a little as well.
     softness = max(study.judge.threshold - float(np.median(scores)), 1e-9) / 12
     chances = expit((scores - study.judge.threshold) / softness) * counted

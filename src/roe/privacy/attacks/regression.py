@@ -37,6 +37,7 @@ class Features:
         bits = int(codes.max()).bit_length() if is_packed else 0
         self._bits = bits if bits <= room else 0
         sample = self._raw(codes[:4000])
+        self.count = sample.shape[1]
         self._centre = sample.mean(axis=0)
         self._scale = sample.std(axis=0)
         self._scale[self._scale == 0] = np.inf

@@ -82,12 +82,11 @@ def measure_attributes(study: Study) -> Attributes:
     """Train a classifier for each attribute, on embeddings and on both kinds of codes."""
     people = study.people
     rows = people.sample(np.arange(len(people.x)), MAX_RECORDINGS, study.keys.rng("attributes"))
-    x = people.x[rows]
     matcher = matcher_of(study.scheme.match) if study.scheme.matches_codes else None
     views = (
-        [classifier.linear_kernel(unit(x))],
-        classifier.code_kernels(study.keys.keyed("shared").hash(x), matcher),
-        classifier.code_kernels(study.keys.templates(x, "attributes"), matcher),
+        [classifier.linear_kernel(unit(people.x[rows]))],
+        classifier.code_kernels(people.enroll(study.keys.keyed("shared"), rows), matcher),
+        classifier.code_kernels(study.keys.templates(rows, "attributes"), matcher),
     )
     speakers = people.speakers[rows]
     leakage = {}

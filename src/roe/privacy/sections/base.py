@@ -50,13 +50,13 @@ class Result(ABC):
         """Return its tables of detail."""
 
 
-class Section(NamedTuple):
-    """`measure` takes the study and, if the section `needs` another, that one's result."""
+class Step(NamedTuple):
+    """A part of the audit. `run` takes the study, and the result of each step that it `needs`."""
 
     name: str
-    measure: Callable[..., Result]
+    run: Callable[..., object]
     cost: int  # its usual share of the time, for the progress bar
-    needs: str | None = None
+    needs: tuple[str, ...] = ()
 
 
 def recovers(attack: Attack, judge: Judge) -> bool:

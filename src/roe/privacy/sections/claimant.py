@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from roe._checks import Array
-from roe.privacy.attacks.adaptive import from_decisions
+from roe.privacy.attacks.adaptive import BATCH, from_decisions
 from roe.privacy.attacks.master_probes import master_probes
 from roe.privacy.attacks.mirror import cosines
 from roe.privacy.attacks.positions import has_positions
@@ -85,7 +85,7 @@ class Claimant(Result):
         ]
 
     def tables(self, study: Study) -> list[Table]:
-        """Return what so many attempts give, and what bounds a search."""
+        """Return the estimates and the templates passed by attempts, and search sizes."""
         kinds = {
             POPULATION_MEAN: {1: self.population_mean},
             "Master probes": self.master_probes,
@@ -106,7 +106,7 @@ class Claimant(Result):
 
     def _brute_force(self, study: Study) -> Table:
         keyed = study.keys.keyed("leaked")
-        codes = keyed.hash(study.people.x[:1])
+        codes = study.people.enroll(keyed, study.people.victims)[0]
         fmr = study.options.fmr
         bits: dict[str, float] = {}
         if has_positions(keyed):
@@ -131,24 +131,23 @@ def measure_claimant(study: Study) -> Claimant:
     probes = np.vstack([study.people.prior.as_probes(study.people.prior.mean), masters])
     keys = [study.keys.keyed("leaked", i) for i in range(KEYS)]
     passes = np.vstack(
-        [k.score_all(k.hash(study.people.x[rows]), probes) >= study.judge.threshold for k in keys]
+        [k.score_all(study.people.enroll(k, rows), probes) >= study.judge.threshold for k in keys]
     )
-    attempts = max(256, int(ATTEMPTS * min(1, 4 * study.options.effort)))
+    attempts = BATCH * max(16, round(ATTEMPTS / BATCH * min(1, 4 * study.options.effort)))
     decisions = list[Array]()
     near = []
     estimates = {}
     for accepted, guesses in from_decisions(study, study.people.victims, attempts, masters):
         decisions.append(accepted)
         near.append(cosines(guesses, study.people.x[study.people.victims], study.judge.mirror))
-        if (done := len(decisions) * accepted.shape[1]) in (16, 64, 256, 1024, attempts):
+        if (done := len(decisions) * BATCH) in (16, 64, 256, 1024, attempts):
             estimates[done] = study.judge.rate(guesses)
     first = _first(np.hstack(decisions))
     return Claimant(
         master_probes={n: float(passes[:, 1 : n + 1].any(axis=1).mean()) for n in MASTER_COUNTS},
         population_mean=float(passes[:, 0].mean()),
         attempts_to_pass=_quartile(first),
-        attempts_to_recover=_quartile(_first(np.column_stack(near) >= RECOVERED))
-        * accepted.shape[1],
+        attempts_to_recover=_quartile(_first(np.column_stack(near) >= RECOVERED)) * BATCH,
         attempts=attempts,
         passed={n: float(np.mean(first <= n)) for n in estimates},
         estimates=estimates,

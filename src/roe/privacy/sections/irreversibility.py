@@ -26,7 +26,7 @@ REPEAT_MARGIN = 0.015
 class Irreversibility(Result):
     """The chosen inversion, every other one, and what guessing gives.
 
-    The last three attributes are for the sections that build on this one.
+    The last two attributes are for the sections that build on this one.
     """
 
     with_key: Attack
@@ -35,7 +35,6 @@ class Irreversibility(Result):
     guesses: Mapping[str, Attack]
     estimates: Array = field(repr=False)
     to_repeat: str
-    keyless_regression: keyless.Estimator = field(repr=False)
 
     def findings(self, study: Study) -> list[Finding]:
         """Return a line without the key, and a line with it."""
@@ -61,7 +60,7 @@ class Irreversibility(Result):
         return [base.attack_table("Irreversibility, given one template and its key", rows)]
 
 
-def measure_irreversibility(study: Study) -> Irreversibility:
+def measure_irreversibility(study: Study, regression: keyless.Estimator) -> Irreversibility:
     """Run every inversion on one template of each target."""
     people = study.people
     judge = study.judge
@@ -71,7 +70,6 @@ def measure_irreversibility(study: Study) -> Irreversibility:
     found = {name: estimates for name, estimates in results.items() if estimates is not None}
     rated = {name: judge.rate(estimates, name) for name, estimates in found.items()}
     best = judge.choose(found)
-    regression = keyless.regression_without_the_key(study)
     (candidates,) = keyless.without_keys(study, regression, leak.all_codes, [1])
     voices = people.x[study.keys.rng("voices").choice(people.others, len(people.victims))]
     return Irreversibility(
@@ -85,5 +83,4 @@ def measure_irreversibility(study: Study) -> Irreversibility:
         },
         estimates=found[best],
         to_repeat=judge.choose(found, REPEAT_MARGIN),
-        keyless_regression=regression,
     )

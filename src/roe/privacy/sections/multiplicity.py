@@ -10,7 +10,7 @@ from roe.privacy.attacks.combination import Combination
 from roe.privacy.attacks.inversion import INVERSIONS, JOINT, SCORE_REGRESSION
 from roe.privacy.attacks.leak import Leak, attempt
 from roe.privacy.judge import Attack
-from roe.privacy.sections.base import Curves, Finding, Result, curve_table
+from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table, recovers
 from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility
 from roe.privacy.study import Study
 from roe.reports.tables import Table
@@ -26,21 +26,29 @@ class Multiplicity(Result):
     curves: Curves
 
     def findings(self, study: Study) -> list[Finding]:
-        """Return no line: the summary has those for one template."""
-        return []
+        """Return what the most templates give, without their keys and with them."""
+        lines = []
+        for holds in ("Without keys", "With keys"):
+            count, attack = max(self.curves[holds].items())
+            verdict = "INVERTIBLE" if recovers(attack, study.judge) else "not inverted"
+            figure = f"cosine {attack.cosine:.3f} from {count} templates"
+            lines.append(Finding(f"Multiplicity {holds.lower()}", verdict, figure, RECOVERS))
+        return lines
 
     def tables(self, study: Study) -> list[Table]:
         """Return the curves."""
         return [curve_table("Record multiplicity", "Templates", self.curves, study.judge)]
 
 
-def measure_multiplicity(study: Study, single: Irreversibility) -> Multiplicity:
+def measure_multiplicity(
+    study: Study, single: Irreversibility, regression: keyless.Estimator
+) -> Multiplicity:
     """Attack more and more templates of each target."""
     most = study.options.max_leaked
     counts = sorted({*(2**i for i in range(most.bit_length())), most})
     keyed = [study.keys.keyed("leaked", i) for i in range(most)]
     leak = study.leak(keyed, study.people.targets, "multiplicity", REPEAT_EFFORT)
-    guesses = keyless.without_keys(study, single.keyless_regression, leak.all_codes, counts)
+    guesses = keyless.without_keys(study, regression, leak.all_codes, counts)
     curves = {
         "With keys": _with_keys(study, single, leak, counts),
         "Without keys": dict(zip(counts, map(study.judge.rate_best, guesses), strict=True)),

@@ -8,7 +8,6 @@ import numpy as np
 
 from roe._checks import Array
 from roe.evaluation.scoring import bind, shared_key_scores
-from roe.matching.base import matcher_of
 from roe.privacy.divergence import unlinkability
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
@@ -16,6 +15,7 @@ from roe.reports.tables import Table
 
 RENEWALS = 64
 EXCESS = 10  # times the FMR, from which old codes pass too often
+OVER_CHANCE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +27,8 @@ class Revocability(Result):
     mated, non_mated : ndarray of shape (n,)
         Under one key, as `verify` scores them.
     pseudo_impostor, non_mated_across_keys : ndarray of shape (n,)
-        Old codes against new: of one embedding, and of two speakers. Where codes cannot be matched
-        with codes, the new side is a probe under the new key.
+        Old codes against a probe under a new key, as `verify` scores it: the enrolled embedding
+        itself, and another speaker's.
     overlap, overlap_same_key, overlap_mated : float
         The share that the pseudo-impostors have in common with `non_mated_across_keys`, with
         `non_mated` and with `mated`.
@@ -47,10 +47,12 @@ class Revocability(Result):
 
     def findings(self, study: Study) -> list[Finding]:
         """Return how often old codes pass."""
-        limit = min(EXCESS * study.options.fmr, 0.5)
+        # A wrong key can give scores that are pure noise, which pass for strangers just as often.
+        by_chance = float(np.mean(self.non_mated_across_keys >= study.judge.threshold))
+        limit = min(max(EXCESS * study.options.fmr, OVER_CHANCE * by_chance), 0.75)
         verdict = "NOT REVOCABLE" if self.old_codes_accepted > limit else "revocable"
         figure = f"{100 * self.old_codes_accepted:.2f} % of old codes pass"
-        return [Finding("Renewal", verdict, figure, f"over {100 * limit:g} % pass")]
+        return [Finding("Renewal", verdict, figure, f"over {100 * limit:.3g} % pass")]
 
     def tables(self, study: Study) -> list[Table]:
         """Return the overlaps."""
@@ -65,26 +67,22 @@ class Revocability(Result):
 
 
 def measure_revocability(study: Study) -> Revocability:
-    """Match each victim's codes under many keys with their own, and with another speaker's."""
-    x = study.people.x[study.people.victims]
-    who = study.people.speakers[study.people.victims]
+    """Score each victim's old codes under later keys: against their own voice, and another's."""
+    people = study.people
+    x = people.x[people.victims]
+    who = people.speakers[people.victims]
     rng = study.keys.rng("renewal")
     strangers = np.array([rng.choice(np.flatnonzero(who != speaker)) for speaker in who])
     keys = [study.keys.keyed("renewal", i) for i in range(RENEWALS)]
-    codes = np.stack([keyed.hash(x) for keyed in keys])
+    codes = np.stack([people.enroll(keyed, people.victims) for keyed in keys])
 
-    def old_against_new(rows: Array) -> Array:
-        """Score every victim's codes under all earlier keys against these rows under each key."""
-        parts = []
+    def old_against_new(probes: Array) -> Array:
+        """Under each key, score all earlier codes of each victim against that victim's probe."""
+        scores = []
         for new in range(1, RENEWALS):
             old = codes[:new].reshape(-1, codes.shape[2])
-            left = np.arange(len(old))
-            right = np.tile(rows, new)
-            if study.scheme.matches_codes:
-                parts.append(matcher_of(study.scheme.match).listed(old, codes[new], left, right))
-            else:
-                parts.append(keys[new].score_listed(old, x, left, right))
-        return np.concatenate(parts)
+            scores.append(keys[new].score_listed(old, x, np.arange(len(old)), np.tile(probes, new)))
+        return np.concatenate(scores)
 
     pseudo = old_against_new(np.arange(len(x)))
     across = old_against_new(strangers)

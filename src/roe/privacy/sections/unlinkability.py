@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from roe._checks import Array
 from roe._embeddings import unit
 from roe.privacy.attacks import linkers
 from roe.privacy.attacks.inversion import INVERSIONS
+from roe.privacy.attacks.keyless import Estimator
 from roe.privacy.attacks.leak import attempt
 from roe.privacy.attacks.mirror import with_mirror
 from roe.privacy.divergence import DEVIATIONS, Unlinkability
@@ -45,6 +46,8 @@ class Linkage(Result):
         """Return the most telling function of each kind."""
         lines = []
         for holds, links in (("without", self.without_keys), ("with", self.with_keys)):
+            if not links:
+                continue
             one = links[worst(links)]
             verdict = "LINKABLE" if one.linkable else "no link found"
             rule = f"D_sys is over {one.noise_limit:.3f}, which is chance + {DEVIATIONS} sd"
@@ -74,17 +77,15 @@ def worst(links: Links) -> str:
     return max(links, key=lambda name: (links[name].linkable, links[name].d_sys))
 
 
-def measure_linkage(study: Study, inverted: Irreversibility) -> Linkage:
-    """Try to link templates that are each under a fresh key."""
+def measure_without_keys(study: Study, regression: Estimator) -> Linkage:
+    """Try to link templates that are each under a fresh key, by their codes alone."""
     people = study.people
     seed = study.options.seed
     count = study.options.n_templates
-    rows = np.resize(
-        people.sample(np.arange(len(people.x)), count, study.keys.rng("linkage")), count
-    )
+    rows = np.resize(people.sample(people.disjoint, count, study.keys.rng("linkage")), count)
     x = people.x[rows]
     labels = people.speakers[rows], people.sessions[rows]
-    codes = study.keys.templates(x, "linkage")
+    codes = study.keys.templates(rows, "linkage")
     pairs = linkers.draw_pairs(*labels, seed)
     links = linkers.link_without_keys(
         study.scheme, codes, *labels, linkers=study.options.linkers, seed=seed
@@ -92,9 +93,13 @@ def measure_linkage(study: Study, inverted: Irreversibility) -> Linkage:
     if not study.scheme.matches_codes:
         scores = _scores_across_keys(study, codes, x, pairs)
         links = {linkers.MATCHER: linkers.measure(scores, seed), **links}
-    regressed = inverted.keyless_regression(codes) - people.prior.mean
-    links["Regression"] = linkers.by_cosine(regressed, pairs, seed)
-    return Linkage(links, _with_keys(study, inverted.to_repeat), linkers.by_cosine(x, pairs, seed))
+    links["Regression"] = linkers.by_cosine(regression(codes) - people.prior.mean, pairs, seed)
+    return Linkage(links, {}, linkers.by_cosine(x, pairs, seed))
+
+
+def measure_linkage(study: Study, without_keys: Linkage, inverted: Irreversibility) -> Linkage:
+    """Add what an attacker who has the keys can link."""
+    return replace(without_keys, with_keys=_with_keys(study, inverted.to_repeat))
 
 
 def _scores_across_keys(study: Study, codes: Array, x: Array, pairs: linkers.Pairs) -> list[Array]:
@@ -116,7 +121,7 @@ def _with_keys(study: Study, method: str) -> Links:
     attack = {**study.options.attacks, **INVERSIONS}[method]
     rng = study.keys.rng("linkage with keys")
     count = INVERTED_PER_VICTIM * len(people.victims)
-    rows = people.sample(np.flatnonzero(people.is_victim), count, rng)
+    rows = people.sample(people.disjoint[people.is_victim[people.disjoint]], count, rng)
     key_of = rng.permutation(len(rows)) % LINKED_KEYS
     leaks = [
         study.leak([study.keys.keyed("linked", i)], rows[key_of == i], f"linked {i}", REPEAT_EFFORT)
