@@ -99,11 +99,20 @@ def map_rows(x: Array, work: Callable[[Array], Array], width: int) -> Array:
     `width` is how many values the function holds for each row.
     """
     rows = x.reshape(-1, x.shape[-1])
-    empty = work(rows[:0])
-    out = np.empty((len(rows), empty.shape[1]), empty.dtype)
-    for some in blocks(len(rows), max(width, x.shape[-1]), 2 * BLOCK_VALUES):
+    first, *rest = list(blocks(len(rows), max(width, x.shape[-1]), 2 * BLOCK_VALUES)) or [slice(0)]
+    out = work(rows[first])
+    if rest:
+        out = np.resize(out, (len(rows), *out.shape[1:]))
+    for some in rest:
         out[some] = work(rows[some])
-    return out.reshape(*x.shape[:-1], out.shape[1])
+    return out.reshape(*x.shape[:-1], *out.shape[1:])
+
+
+def rows_by_label(labels: Array) -> dict[int, Array]:
+    """Return the rows of each whole number that occurs among the labels, in rising order."""
+    order = np.argsort(labels, kind="stable")
+    names, starts = np.unique(labels[order], return_index=True)
+    return dict(zip(names.tolist(), np.split(order, starts[1:]), strict=True))
 
 
 def renumber(indices: Array, count: int) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import roe
-from roe.audio import add_noise, codecs, reverberate, telephone
+from roe.audio import add_noise, augmentation, reverberate, telephone
 
 from support import normal
 
@@ -54,8 +54,12 @@ def test_random_channels_are_seeded_varied_and_keep_the_length(speech):
     assert 0.15 < np.mean(high[1:] < high[0] / 100) < 0.7  # those with a narrow band
 
 
-@pytest.mark.parametrize("codec", [codecs.OPUS, codecs.MP3, codecs.AAC], ids=lambda c: c.encoder)
+@pytest.mark.parametrize(
+    "codec", [augmentation.OPUS, augmentation.MP3, augmentation.AAC], ids=lambda c: c.encoder
+)
 def test_a_codec_adds_no_delay_and_loses_more_at_a_lower_rate(codec, speech):
     ends = codec.bit_rates[0], codec.bit_rates[-1]
-    low, high = (codecs.round_trip(np.array(speech), codec, rate)[: len(speech)] for rate in ends)
+    low, high = (
+        augmentation.round_trip(np.array(speech), codec, rate)[: len(speech)] for rate in ends
+    )
     assert 0 < decibels(speech, low - speech) < decibels(speech, high - speech) - 3

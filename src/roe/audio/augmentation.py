@@ -6,25 +6,41 @@ them after such a chain. Without that half, a map leaves telephone voices much m
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+import av
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
 from roe._checks import Array
-from roe.audio import codecs
 from roe.audio.degrade import add_noise, generator_for, reverberate, telephone, thread_safe
+from roe.audio.loading import load_audio
 from roe.audio.waveform import derived_from
 from roe.audio.waves import SAMPLE_RATE, as_wave
 from roe.errors import AudioError
 
+PEAK = 0.5  # well within full scale, beyond which a codec clips
 Random: TypeAlias = np.random.Generator
 
 TRANSMITTED_SHARE = 0.5
 CHAIN_BEFORE_TRANSMISSION = 0.4
 MAX_DELAY = 1024  # samples in the longest frame of a codec
+
+
+class Codec(NamedTuple):
+    """FFmpeg's encoder, a container that records its delay, and some usual rates in kbit/s."""
+
+    encoder: str
+    container: str
+    bit_rates: tuple[int, ...]
+
+
+OPUS = Codec("libopus", "ogg", (6, 8, 12, 16, 24))
+MP3 = Codec("libmp3lame", "matroska", (8, 16, 24, 32))
+AAC = Codec("aac", "mp4", (10, 16, 24, 32))
 
 
 @thread_safe
@@ -66,13 +82,13 @@ def _chain(samples: Array, rng: Random) -> Array:
 
 
 def _transmit(samples: Array, rng: Random) -> Array:
-    codec = (None, codecs.OPUS, codecs.MP3, codecs.AAC)[rng.integers(4)]
+    codec = (None, OPUS, MP3, AAC)[rng.integers(4)]
     # A line has its own loss, and a codec's frames start anywhere.
     delay = int(rng.integers(MAX_DELAY))
     sent = np.pad(samples, (delay, 0)) * 10 ** (rng.uniform(-6, 0) / 20)
     if codec is None:
         return telephone(sent)[delay:]
-    return codecs.round_trip(sent, codec, int(rng.choice(codec.bit_rates)))[delay:]
+    return round_trip(sent, codec, int(rng.choice(codec.bit_rates)))[delay:]
 
 
 def _room(samples: Array, rng: Random) -> Array:
@@ -126,3 +142,20 @@ _CHANCES = {
     _clipping: 0.15,
     _lower_rate: 0.45,
 }
+
+
+def round_trip(samples: Array, codec: Codec, bit_rate: int) -> Array:
+    """Return 16 kHz samples as they sound after a codec at so many kbit/s."""
+    gain = PEAK / np.abs(samples).max()
+    frame = av.AudioFrame.from_ndarray((gain * samples).astype(np.float32)[None], "flt", "mono")
+    frame.sample_rate = SAMPLE_RATE
+    frame.pts = 0
+    file = io.BytesIO()
+    with av.open(file, "w", codec.container) as output:
+        stream = output.add_stream(codec.encoder, rate=SAMPLE_RATE, layout="mono")
+        assert isinstance(stream, av.AudioStream)
+        stream.codec_context.bit_rate = 1000 * bit_rate
+        stream.codec_context.thread_count = 1
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    decoded = load_audio(file.getvalue(), max_seconds=len(samples) / SAMPLE_RATE + 1)
+    return np.asarray(decoded / gain)

@@ -46,6 +46,8 @@ class Embeddings:
     Embeddings(3 × 2, 2 speakers)
     """
 
+    _is_from_roe = False
+
     def __init__(
         self,
         embeddings: ArrayLike,
@@ -53,25 +55,6 @@ class Embeddings:
         speakers: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         *,
-        info: Mapping[str, Any] | None = None,
-        unusable: Mapping[str, str] | None = None,
-    ) -> None:
-        self._fill(embeddings, ids, speakers, groups, info, unusable)
-        _refuse_counting_columns(self.embeddings, getattr(embeddings, "columns", None))
-
-    @classmethod
-    def _as_saved(cls, embeddings: ArrayLike, **labels: Any) -> Embeddings:
-        """Build without checking the values, because every file that a release saved must open."""
-        data = cls.__new__(cls)
-        data._fill(embeddings, **labels)
-        return data
-
-    def _fill(
-        self,
-        embeddings: ArrayLike,
-        ids: ArrayLike | None = None,
-        speakers: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
         info: Mapping[str, Any] | None = None,
         unusable: Mapping[str, str] | None = None,
     ) -> None:
@@ -90,6 +73,16 @@ class Embeddings:
             raise DataError(
                 f"ids must be distinct. These repeat:{some(names[counts > 1].tolist())}"
             )
+        if not self._is_from_roe:
+            _refuse_counting_columns(self.embeddings, getattr(embeddings, "columns", None))
+
+    @classmethod
+    def _as_saved(cls, embeddings: ArrayLike, **labels: Any) -> Embeddings:
+        """Build without checking the columns, because every file that a release saved must open."""
+        data = cls.__new__(cls)
+        data._is_from_roe = True
+        cls.__init__(data, embeddings, **labels)
+        return data
 
     def save(self, path: PathLike) -> None:
         """Write a .npz file that only its owner can read; a killed write leaves the old one.

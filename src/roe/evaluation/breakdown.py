@@ -20,6 +20,7 @@ import numpy as np
 
 from roe import metrics
 from roe._checks import Array, some
+from roe._embeddings import rows_by_label
 from roe.datasets.speakers import NO_LABEL, labels_of, speaker_numbers
 from roe.datasets.trials import Trials
 from roe.errors import DataError
@@ -29,6 +30,7 @@ from roe.metrics.rates import can_show
 from roe.reports.report import Report
 from roe.reports.tables import Cell, Table
 
+NO_TRIALS = np.empty(0, int)
 COLUMNS = {"Scheme": "", "Condition": "", "Mated": "d", "Non-mated": "d"}
 COLUMNS |= {f"EER {part}": ".2f" for part in ("%", "low", "high")}
 COLUMNS |= {f"FMR {part}": ".3f" for part in ("%", "low", "high")}
@@ -134,7 +136,8 @@ def _labelling(trials: Trials, mapping: Any) -> Labelling:
         which = np.where(enrolled == probed, probed, NO_LABEL)
     else:
         which = label_of[trials.pairs[:, 1]]
-    order = np.argsort(which, kind="stable")
-    parts = np.split(order, np.searchsorted(which[order], np.arange(len(names))))[1:]
+    parts = rows_by_label(which)
     shown = np.unique(label_of[probes])
-    return Labelling([names[i] for i in shown], [parts[i] for i in shown], by_speaker)
+    return Labelling(
+        [names[i] for i in shown], [parts.get(i, NO_TRIALS) for i in shown], by_speaker
+    )

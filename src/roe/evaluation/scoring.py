@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import NOBODY, as_embeddings, blocks, unit
+from roe._embeddings import NOBODY, as_embeddings, rows_by_label, unit
 from roe.datasets import Embeddings, Trials
 from roe.datasets.embeddings import as_data, check_encoder
 from roe.datasets.overlap import check_mated_are_distinct
@@ -117,7 +117,7 @@ def shared_key_scores(
     """Return every trial's score when the impostor is hashed under the victim's key."""
     keyed = Keyed(scheme, key, design.x.shape[1])
     left, right = design.pairs.T
-    codes = enrolled_codes(keyed, design.x, design.members)
+    codes = keyed.enroll(design.x, design.members)
     scores = keyed.score_listed(codes, design.probes, left, right)
     if cohort is None:
         return scores
@@ -136,13 +136,14 @@ def own_key_scores(design: Design, scheme: Scheme, key: Key, cohort: Cohort | No
     owners[left] = design.speakers.pairs[:, 0]
     parts = []
     of_codes = np.empty((len(owners), 2))
-    for speaker, rows in _groups(owners):
-        parts.append(enrolled_codes(keyed := keyed_for(speaker), design.x, design.members[rows]))
+    for speaker, rows in rows_by_label(owners).items():
+        keyed = keyed_for(speaker)
+        parts.append(keyed.enroll(design.x, design.members[rows]))
         if cohort:
             of_codes[rows] = cohort.of_codes(keyed, parts[-1])
     codes = np.concatenate(parts)[np.argsort(np.argsort(owners, kind="stable"))]
     out = np.empty(len(left))
-    for speaker, rows in _groups(design.speakers.pairs[:, 1]):
+    for speaker, rows in rows_by_label(design.speakers.pairs[:, 1]).items():
         keyed = keyed_for(speaker)
         used, places = np.unique_inverse(right[rows])
         out[rows] = keyed.score_listed(codes, design.probes[used], left[rows], places)
@@ -150,16 +151,6 @@ def own_key_scores(design: Design, scheme: Scheme, key: Key, cohort: Cohort | No
             of_probes = cohort.of_probes(keyed, design.probes[used], places)
             out[rows] = cohort.normalise(out[rows], of_codes[left[rows]], of_probes)
     return out
-
-
-def enrolled_codes(keyed: Keyed, x: Array, members: Array) -> Array:
-    """Return the codes of each enrolment, made a block at a time."""
-    codes = np.empty(0)
-    for some in blocks(len(members), x.shape[1], 2**22):
-        part = keyed.enroll(x, members[some])
-        codes = codes if some.start else np.empty((len(members), part.shape[1]), part.dtype)
-        codes[some] = part
-    return codes
 
 
 def name_schemes(schemes: Schemes) -> dict[str, Scheme]:
@@ -192,9 +183,3 @@ def scheme_styles(named: Mapping[str, Scheme | None]) -> dict[str, Style]:
 def describe_schemes(schemes: Mapping[str, Scheme]) -> dict[str, Any]:
     """Return each scheme's class and settings, for a result's settings."""
     return {name: Description(scheme).exported() for name, scheme in schemes.items()}
-
-
-def _groups(labels: Array) -> Iterable[tuple[int, Array]]:
-    order = np.argsort(labels, kind="stable")
-    names, starts = np.unique(labels[order], return_index=True)
-    return zip(names.tolist(), np.split(order, starts[1:]), strict=True)

@@ -63,15 +63,15 @@ def broadcast_rows(a: Array, b: Array) -> tuple[Array, Array]:
     return np.broadcast_to(left, shape), np.broadcast_to(right, shape)
 
 
-def map_pairs(a: Array, b: Array, work: Callable[[Array, Array, Array, Array, Array], Any]) -> Any:
-    """Broadcast leading axes; work(rows of a, rows of b, left, right, out) fills in the scores."""
+def map_pairs(a: Array, b: Array, work: Callable[..., Any]) -> Any:
+    """Return the scores of pairs whose leading axes broadcast, as `map_listed` fills them in."""
     rows_a = a.reshape(-1, a.shape[-1])
     rows_b = b.reshape(-1, b.shape[-1])
     return map_listed(rows_a, rows_b, *broadcast_rows(a, b), work)
 
 
 def map_listed(a: Array, b: Array, left: Array, right: Array, work: Callable[..., Any]) -> Any:
-    """Return the scores of a[left] and b[right], filled in as `map_pairs` does."""
+    """Return the scores of a[left] and b[right], which work(a, b, left, right, out) fills in."""
     out = np.empty(math.prod(left.shape))
 
     def run(block: slice) -> None:

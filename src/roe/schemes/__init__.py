@@ -8,7 +8,7 @@ from roe.schemes.fitted import Fitted, fit
 from roe.schemes.imm import IMM
 from roe.schemes.masked import Masked
 from roe.schemes.mlp_hash import MLPHash
-from roe.schemes.registry import register
+from roe.schemes.registry import REGISTRY
 from roe.schemes.search import Hits
 
 __all__ = [
@@ -28,13 +28,6 @@ __all__ = [
     "fit",
 ]
 
-register(RoE)
-register(WTA)
-register(IoM)
-register(GRPIoM, "GRP-IoM")
-register(BioHash)
-register(IMM)
-register(MLPHash, "MLP-Hash")
-register(DenseRoE, "Dense RoE")
-register(Masked)
-register(Fitted, wraps_another=True)
+# The order gives each its colour in plots.
+REGISTRY |= {RoE: "RoE", WTA: "WTA", IoM: "IoM", GRPIoM: "GRP-IoM", BioHash: "BioHash", IMM: "IMM"}
+REGISTRY |= {MLPHash: "MLP-Hash", DenseRoE: "Dense RoE", Masked: "Masked", Fitted: "Fitted"}

@@ -40,7 +40,7 @@ def check_scheme(scheme: Scheme, x: Array, n_enroll: int = 1) -> None:
     rows = np.arange(len(x))
     members = (rows[:, None] + np.arange(n_enroll)) % len(x)
     keyed = Keyed(scheme, KEY, x.shape[1])
-    codes = keyed.enroll(x, members)
+    codes = keyed.hash(x) if scheme.enrolls_average else keyed.enroll(x, members)
     if codes.ndim != 2 or len(codes) != len(x):
         raise SchemeError(f"A scheme must hash shape (n, dim) to (n, m), not to {codes.shape}.")
     checked_bits(scheme, codes)

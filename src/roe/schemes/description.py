@@ -64,8 +64,7 @@ class Description:
         """The name that a paper would give the scheme's kind."""
         if affine := self.scheme.fitted_map:
             return f"{Description(self.scheme.settings()['scheme']).family}, {affine.name}"
-        entry = REGISTRY.get(type(self.scheme))
-        return entry.title if entry else type(self.scheme).__name__
+        return REGISTRY.get(type(self.scheme), type(self.scheme).__name__)
 
     @property
     def settings(self) -> dict[str, Any]:

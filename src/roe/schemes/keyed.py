@@ -22,6 +22,7 @@ from roe._embeddings import (
     average_of,
     blocks,
     checked_embeddings,
+    map_rows,
     renumber,
 )
 from roe.errors import EmbeddingError, SchemeError
@@ -58,7 +59,7 @@ class Keyed:
     def enroll(self, x: Array, members: Array) -> Array:
         """Return what is stored for each row of `members`, which lists one person's rows of x."""
         if self.scheme.enrolls_average:
-            return self._call(self.scheme.hash_with, average(x, members))
+            return map_rows(members, lambda some: self.hash(average(x, some)), x.shape[1])
         codes = [self.enroll_one(x[own[own != NOBODY]]) for own in members]
         if len(shapes := {one.shape for one in codes}) != 1 or codes[0].ndim != 1:
             raise SchemeError(

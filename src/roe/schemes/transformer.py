@@ -8,10 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from roe._checks import Array
-from roe._embeddings import as_embeddings
 from roe.keys import Key
 from roe.schemes.base import Scheme, as_scheme
-from roe.schemes.keyed import Keyed
 
 
 class HashTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -43,8 +41,7 @@ class HashTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: ArrayLike) -> Array:
         """Return codes of shape (n, m) for embeddings of shape (n, dim)."""
-        x = as_embeddings(X)
-        return Keyed(as_scheme(self.scheme), self.key, x.shape[-1]).hash(x)
+        return as_scheme(self.scheme).hash(X, self.key)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import as_embeddings
+from roe._embeddings import as_embeddings, rows_by_label
 from roe.datasets.embeddings import Embeddings, as_data, check_encoder, original_ids, speaker_index
 from roe.datasets.overlap import check_mated_are_distinct
 from roe.datasets.sampling import draw_trials, session_index, session_notes
@@ -39,12 +39,12 @@ class Side:
         self._recordings = np.bincount(who, minlength=n_speakers)
         median = int(np.median(self._recordings[self._recordings > 0]))
         self.counts = self._recordings.clip(max=max(n_enroll, 4, MAX_SHARE * median))
-        self.rows_of = np.split(np.argsort(who, kind="stable"), np.cumsum(self._recordings)[:-1])
+        self.rows_of = rows_by_label(who)
 
     def draw(self, rng: np.random.Generator) -> Array:
         """Return a mask that picks `counts` recordings of each speaker."""
         mask = np.ones(len(self.x), bool)
-        for speaker in np.flatnonzero(self.counts < self._recordings):
+        for speaker in np.flatnonzero(self.counts < self._recordings).tolist():
             mask[rng.permutation(self.rows_of[speaker])[self.counts[speaker] :]] = False
         return mask
 

@@ -52,7 +52,6 @@ class Leak:
     rng: np.random.Generator
     effort: float = 1.0
     _learned: dict[Any, Any] = field(default_factory=dict)
-    _learned_for_all: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def scheme(self) -> Scheme:  # noqa: D102
@@ -86,16 +85,16 @@ class Leak:
         """Return the leak under one of the keys."""
         return replace(self, keyed=[self.keyed[number]], all_codes=self.all_codes[number][None])
 
-    def once(self, name: object, learn: Callable[[], Learned]) -> Learned:
-        """Return what several attacks share under the first key, learning it the first time."""
-        if self._learned.get("key") != self.key:  # what was learned under another is not kept
-            self._learned.clear()
-            self._learned["key"] = self.key
-        return _cached(self._learned, name, learn)
+    def once(self, name: object, learn: Callable[[], Learned], *, any_key: bool = False) -> Learned:
+        """Return what several attacks share, learning it the first time.
 
-    def once_for_all_keys(self, name: object, learn: Callable[[], Learned]) -> Learned:
-        """Likewise, for what does not depend on a key."""
-        return _cached(self._learned_for_all, name, learn)
+        It holds for the first key alone, unless `any_key` is true. Only the latest key's is kept.
+        """
+        key = None if any_key else self.key
+        if name not in self._learned or self._learned[name][0] != key:
+            self._learned[name] = key, learn()
+        found: Learned = self._learned[name][1]
+        return found
 
     def has_integer_codes(self, m: int, k: int) -> bool:
         """Tell whether each template is m whole numbers in [0, k). A subclass may store others."""
@@ -119,10 +118,3 @@ def attempt(name: str, attack: Inversion, leak: Leak) -> Array | None:
             f"each row of leak.codes, and returned shape {array.shape}."
         )
     return array
-
-
-def _cached(store: dict[Any, Any], name: object, learn: Callable[[], Learned]) -> Learned:
-    if name not in store:
-        store[name] = learn()
-    found: Learned = store[name]
-    return found

@@ -18,7 +18,7 @@ PROBES_EACH_DIMENSION = 2
 
 def score_regression(leak: Leak) -> Array:
     """Regress the score on probes that point in all directions."""
-    probes, solver = leak.once_for_all_keys("isotropic probes", lambda: _probes(leak))
+    probes, solver = leak.once("isotropic probes", lambda: _probes(leak), any_key=True)
     # Turning the probes gives each key others, and leaves the solver valid.
     order = leak.rng.permutation(leak.dim)
     signs = leak.rng.choice(np.array([-1, 1], np.float32), leak.dim)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from roe.privacy.attacks import keyless, positions
-from roe.privacy.attacks.combination import Combination
-from roe.privacy.attacks.inversion import INVERSIONS, JOINT, SCORE_REGRESSION
+from roe.privacy.attacks.inversion import INVERSIONS, JOINT, SCORE_REGRESSION, Combination
 from roe.privacy.attacks.leak import Leak, attempt
 from roe.privacy.judge import Attack
 from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table, recovers

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import unit
+from roe._embeddings import rows_by_label, unit
 from roe.privacy.attacks import linkers
 from roe.privacy.attacks.inversion import INVERSIONS
 from roe.privacy.attacks.keyless import Estimator
@@ -106,9 +106,7 @@ def _scores_across_keys(study: Study, codes: Array, x: Array, pairs: linkers.Pai
     """Score each pair's first template against the second's embedding, as a probe under its key."""
     left, right = np.hstack(pairs)
     scores = np.empty(len(left))
-    order = np.argsort(right, kind="stable")
-    probes, starts = np.unique(right[order], return_index=True)
-    for probe, own in zip(probes, np.split(order, starts[1:]), strict=True):
+    for probe, own in rows_by_label(right).items():
         keyed = study.keys.keyed("linkage", probe)
         scores[own] = keyed.score_all(codes[left[own]], x[probe][None]).ravel()
     return list(np.split(scores, [len(pairs[0][0])]))
