@@ -40,9 +40,7 @@ def main(args):
     if any(name.count("_") < 2 for name in data.ids):
         raise SystemExit("Each id must be like 1001_DFA_ANG_XX, with the emotion third.")
     emotions = {name: Path(name).name.split("_")[2] for name in data.ids}
-    trainers = set(sorted(set(data.speakers))[::2])
-    train = data[[speaker in trainers for speaker in data.speakers]]
-    test = data[[speaker not in trainers for speaker in data.speakers]]
+    train, test = data.split_speakers(0.5)
     trials = roe.datasets.make_trials(test)
     args.out.mkdir(parents=True, exist_ok=True)
 
@@ -52,7 +50,7 @@ def main(args):
     path = args.scores or write_lda_scores(train, test, trials, args.out / "lda-scores.txt")
     scores = {path.stem if args.scores else "LDA": roe.datasets.read_scores(path, trials)}
     both = compare({"": result, "Outside": from_scores(trials, scores, fmr=0.01, p_target=0.01)})
-    print(both, result.by(emotions), sep="\n\n")
+    print(both, result.by(conditions=emotions), sep="\n\n")
     print("\nFitted dense RoE against the plain cosine:")
     print(difference(result[fitted], result.baseline))
 

@@ -3,7 +3,8 @@
     python examples/two_parties.py
 
 It needs the "split" extra. The key holder listens on a loopback HTTP port, and knows the service by
-a token. In production it runs on another machine, behind mutual TLS, and counts in Redis.
+a token. In production it runs on another machine, behind mutual TLS, and counts in a Redis that
+neither loses nor evicts them: redis-server --appendonly yes --maxmemory-policy noeviction.
 """
 
 import http.client

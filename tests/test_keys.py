@@ -1,3 +1,4 @@
+import errno
 import pickle
 import sys
 
@@ -84,3 +85,16 @@ def test_keyed_draws():
     assert KEY.permutation("a", 20).tolist() != KEY.permutation("b", 20).tolist()
     with pytest.raises(roe.RoeError, match="limit"):
         KEY.normal("a", (10**6, 10**6))
+
+
+def test_a_key_is_saved_on_a_disk_without_hard_links_and_never_over_another(tmp_path, monkeypatch):
+    def no_links(*_):
+        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+
+    monkeypatch.setattr("os.link", no_links)
+    key = roe.Key.generate()
+    key.save(tmp_path / "key")
+    with pytest.raises(roe.RoeError, match="never overwritten"):
+        roe.Key.generate().save(tmp_path / "key")
+    assert roe.Key.load(tmp_path / "key") == key
+    assert [path.name for path in tmp_path.iterdir()] == ["key"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
@@ -18,6 +19,9 @@ from roe.errors import DependencyError, ParameterError
 
 Array: TypeAlias = NDArray[Any]
 PathLike: TypeAlias = str | os.PathLike[str]
+
+MAX_PATH = 4096
+MAX_SHOWN = 300
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -102,7 +106,7 @@ def choices(value: Any, name: str, allowed: Iterable[str]) -> list[str]:
     """Return one or more of the allowed words."""
     chosen = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if not chosen or any(word not in list(allowed) for word in chosen):
-        raise ParameterError(f"{name} are among {list(allowed)}, not {chosen}.")
+        raise ParameterError(f"{name} are among {list(allowed)}, not {shown(chosen)}.")
     return chosen
 
 
@@ -120,7 +124,7 @@ def named_functions(given: Any, kind: str, taken: Iterable[str]) -> dict[str, An
     named: dict[str, Any] = {}
     for name, function in pairs:
         if not callable(function):
-            raise ParameterError(f"Each {kind} must be a function, not {reprlib.repr(function)}.")
+            raise ParameterError(f"Each {kind} must be a function, not {shown(function)}.")
         name = str(name) or getattr(function, "__name__", type(function).__name__)
         named[f"{name} ({len(named) + 1})" if name in {*named, *taken} else name] = function
     return named
@@ -136,14 +140,20 @@ def jobs(n_jobs: int | None) -> int | None:
 def as_path(value: object, name: str = "path") -> Path:
     """Return a file name as a Path, with ~ expanded."""
     if not isinstance(value, str | os.PathLike) or "\0" in os.fsdecode(value):
-        raise ParameterError(f"{name} must be a file name, not {reprlib.repr(value)}.")
+        raise ParameterError(f"{name} must be a file name, not {shown(value)}.")
+    text = os.fsdecode(value)
+    if len(text) > MAX_PATH or re.match(r"data:[^,]*,", text[:200]):
+        raise ParameterError(
+            f"{name} must be a file name, and this text of {len(text):,} characters is none. For "
+            "a recording in base64 or a data URL, pass base64.b64decode(text.split(',')[-1])."
+        )
     return Path(os.path.expanduser(os.fsdecode(value)))  # noqa: PTH111  (Path's raises on "~a.wav")
 
 
 def whole(value: object, name: str, low: int, high: float = math.inf) -> int:
     """Return a whole number that lies in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise ParameterError(f"{name} must be a whole number, not {reprlib.repr(value)}.")
+        raise ParameterError(f"{name} must be a whole number, not {shown(value)}.")
     if value < low:
         raise ParameterError(f"{name} must be at least {low}, not {value}.")
     if value > high:
@@ -154,7 +164,7 @@ def whole(value: object, name: str, low: int, high: float = math.inf) -> int:
 def real(value: object, name: str, low: float = -math.inf, high: float = math.inf) -> float:
     """Return a finite number that lies strictly between low and high."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise ParameterError(f"{name} must be a number, not {reprlib.repr(value)}.")
+        raise ParameterError(f"{name} must be a number, not {shown(value)}.")
     if not low < float(value) < high:
         raise ParameterError(f"{name} must lie strictly between {low} and {high}, not {value}.")
     return float(value)
@@ -162,8 +172,21 @@ def real(value: object, name: str, low: float = -math.inf, high: float = math.in
 
 def some(items: Sequence[object], most: int = 20) -> str:
     """List items for a message, one a line, and count those left off."""
-    lines = [f"\n  {item}" for item in items[:most]]
+    lines = [f"\n  {shortened(str(item), 2 * MAX_SHOWN)}" for item in items[:most]]
     return "".join(lines) + (f"\n  and {len(items) - most} more" if len(items) > most else "")
+
+
+def shown(value: object) -> str:
+    """Return an argument for a message. Bytes or an array may be a voice, so give only its type."""
+    is_plain = value is None or isinstance(value, str | numbers.Number | type)
+    if isinstance(value, list | tuple) and len(value) <= 6:
+        is_plain = all(isinstance(item, str | numbers.Number | None) for item in value)
+    return reprlib.repr(value) if is_plain else f"a {type(value).__name__}"
+
+
+def shortened(text: str, most: int = MAX_SHOWN) -> str:
+    """Return text for a message, or its two ends if it is long."""
+    return text if len(text) <= most else f"{text[: most // 4]} ... {text[-most // 4 :]}"
 
 
 def import_extra(module: str, extra: str) -> Any:

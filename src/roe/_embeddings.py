@@ -48,7 +48,9 @@ def checked_embeddings(x: ArrayLike, dim: int | None = None, ids: Array | None =
 def as_matrix(x: Array) -> Array:
     """Return shape (n, dim), without the axes of length 1 that SpeechBrain leaves."""
     if not x.size or sum(length > 1 for length in x.shape[:-1]) > 1:
-        raise EmbeddingError(f"This takes shape (dim,) or (n, dim) with n ≥ 1, not {x.shape}.")
+        raise EmbeddingError(
+            f"This takes shape (dim,) or (n, dim) with n of 1 or more, not {x.shape}."
+        )
     return x.reshape(-1, x.shape[-1])
 
 

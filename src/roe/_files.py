@@ -36,13 +36,24 @@ def atomic_write(path: Path, *, private: bool, replace: bool = True) -> Iterator
             if replace:
                 draft.replace(target)
             else:
-                os.link(draft, path)
+                _place_if_free(draft, path)
         finally:
             draft.unlink(missing_ok=True)
     except FileExistsError as error:
         raise DataError(f"{path} exists and is never overwritten. Choose another name.") from error
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _place_if_free(draft: Path, path: Path) -> None:
+    """Give a file a name, or raise FileExistsError."""
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        raise
+    except OSError:  # no hard links, as on FAT and on some cloud drives: reserve the name first
+        path.touch(0o600, exist_ok=False)
+        draft.replace(path)
 
 
 def _replaceable(target: Path) -> os.stat_result | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 __all__ = [
     "AudioError",
     "AuthenticationError",
@@ -23,8 +25,22 @@ __all__ = [
 ]
 
 
+MAX_WORD = 1000
+MAX_MESSAGE = 16_000
+
+
+def _bounded(message: object) -> object:
+    """Cut what no reader needs, so that no input can make a message long."""
+    if not isinstance(message, str):
+        return message
+    return re.sub(rf"(\S{{40}})\S{{{MAX_WORD},}}", r"\1...", message[:MAX_MESSAGE])
+
+
 class RoeError(ValueError):
     """Base of every error about a caller's input; the message gives cause and remedy."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*map(_bounded, args))
 
 
 class ParameterError(RoeError):

@@ -125,7 +125,7 @@ class Key:
         return self._secret
 
     def save(self, path: PathLike) -> None:
-        """Write a key file that only its owner can read.
+        """Write a key file. On POSIX systems, only its owner can read it.
 
         Parameters
         ----------

@@ -66,7 +66,7 @@ def test_other_rates_keep_their_pitch(rate):
     ("arguments", "cause"),
     [
         ((normal(16_000),), "never guessed"),
-        (((normal(16_000), 8000),), "never guessed"),
+        (((normal(16_000), 8000), 16_000), "at 8000 Hz, because it says so itself"),
         ((normal(16_000), 16), "limits"),
         ((normal(100, 16_000), 16_000), "100 channels"),
         ((normal(2, 2, 9000), 16_000), "shape"),

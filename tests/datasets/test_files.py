@@ -236,6 +236,8 @@ def test_recordings_are_picked_by_mask_numbers_or_slice():
 def test_a_data_frame_gives_its_labels_or_names_the_column_at_fault():
     frame = pd.DataFrame({"file": IDS, "speaker": [7, 7, 8], "group": list("xyz"), "v": list(X)})
     with pytest.raises(DataError, match="'file' does not hold numbers.*columns="):
+        load_embeddings(frame.drop(columns="v"))
+    with pytest.raises(DataError, match="columns={'v': 'embeddings'}"):
         load_embeddings(frame)
     data = load_embeddings(frame, columns={"file": "ids", "v": "embeddings"})
     assert [a.tolist() for a in (data.ids, data.speakers, data.groups)] == [

@@ -26,10 +26,8 @@ def test_segments_are_cut_from_files_that_are_decoded_once(thread_safe, monkeypa
     john, cori = roe.load_audio(JOHN), roe.load_audio(CORI)
     segments = [(1, 2.5), None, (0, 1), (2, math.inf), (3, len(john) / 16_000 + 0.3)]
     corpus = corpus_of([JOHN, CORI, JOHN, JOHN, JOHN], list("abaca"), segments)
-    loads, load = [], roe.audio.loading.load_one_voice
-    monkeypatch.setattr(
-        "roe.datasets.pipeline.job.load_one_voice", lambda *a: loads.append(a) or load(*a)
-    )
+    loads, load = [], roe.audio.loading.open_source
+    monkeypatch.setattr("roe.audio.excerpts.open_source", lambda *a: loads.append(a) or load(*a))
     encoder = Bands()
     encoder.thread_safe = thread_safe
     waves = john[16_000:40_000], cori, john[:16_000], john[32_000:], john[48_000:]

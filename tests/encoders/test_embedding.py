@@ -32,7 +32,7 @@ def test_autocast_and_pickling_change_nothing(encoder, speech):
         (lambda w: np.stack([w, w], axis=1), "channels"),
         (lambda w: 0 * w, "silent"),
         (lambda w: w * np.nan, "not finite"),
-        (lambda w: (w, 8000), "sample_rate=rate"),
+        (lambda w: (w, 8000), "already resampled"),
         (lambda w: "alice.wav", "alice.wav: The file cannot be read"),
     ],
 )

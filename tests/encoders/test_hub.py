@@ -3,21 +3,22 @@
 import hashlib
 import json
 import socket
+import struct
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import __version__, constants, file_download, snapshot_download
 
 import roe
-from roe.encoders import hub as client
 from roe.errors import ModelError
 
 from support import VOICES
 from support.graphs import with_second_file
 
 load = roe.OnnxEncoder.from_pretrained
+needs_retries = pytest.mark.skipif(__version__ < "1", reason="this client does not try again")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -27,6 +28,11 @@ class Handler(BaseHTTPRequestHandler):
         if hub.is_stalled:
             hub.closed.wait()
             return
+        if hub.resets and hub.resets.pop():
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+            return
+        hub.closed.wait(hub.delay)
         path = self.path.partition("?")[0]
         if path.startswith("/api/models"):
             entries = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in hub.files]
@@ -52,8 +58,13 @@ class Handler(BaseHTTPRequestHandler):
 def point_at(port, folder, monkeypatch):
     endpoint = f"http://127.0.0.1:{port}"
     template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr("time.sleep", lambda _: None)  # between the client's retries
     monkeypatch.setattr(constants, "ENDPOINT", endpoint)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+    assert file_download.hf_hub_url("a/b", "c").startswith(
+        endpoint
+    )  # so nothing leaves the machine
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(folder))
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
 
@@ -63,6 +74,7 @@ def hub(graph, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {"README.md": b"", "m.onnx": graph.read_bytes()}
         server.requests, server.failures = [], []
+        server.resets, server.delay = [], 0
         server.is_stalled, server.closed = False, threading.Event()
         point_at(server.server_port, tmp_path / "cache", monkeypatch)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -103,6 +115,7 @@ def test_the_default_weights_are_pinned_and_checked(kind, path, sha256, hub):
     assert all(asked.endswith(f"/resolve/{path}") for asked, _ in hub.requests)
 
 
+@needs_retries
 def test_a_busy_hub_is_tried_again(hub, onnx):
     hub.failures = [503, 429, 503]
     assert load("someone/model", filename="m.onnx").id == onnx.id
@@ -116,11 +129,32 @@ def test_a_refusal_gives_its_status(hub, filename):
 
 
 @pytest.mark.parametrize("filename", [None, "m.onnx"])
-def test_a_stalled_hub_is_given_up_on(hub, filename, monkeypatch):
-    monkeypatch.setattr(client, "TIMEOUT", 0.2)
+def test_the_clients_own_timeout_decides_how_long_to_wait(hub, filename, onnx, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 60)
+    hub.delay = 0.2
+    assert load("someone/model", filename=filename).id == onnx.id
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.1)
     hub.is_stalled = True
     with pytest.raises(ModelError, match="Timeout"):
-        load("someone/model", filename=filename)
+        load("someone/other")
+
+
+@needs_retries
+@pytest.mark.parametrize("filename", [None, "m.onnx"])
+def test_a_reset_connection_is_tried_again(hub, filename, onnx):
+    hub.resets = [True]
+    assert load("someone/model", filename=filename).id == onnx.id
+
+
+def test_a_partial_snapshot_loads_offline(hub, onnx, tmp_path):
+    tree_cache = pytest.importorskip("huggingface_hub._tree_cache")
+    load("someone/model")
+    entries = {name: tree_cache.TreeCacheEntry(size=1, blob_id="0") for name in hub.files}
+    tree_cache.write_tree_cache(str(tmp_path / "cache/models--someone--model"), "a" * 40, entries)
+    with pytest.raises(OSError, match="incomplete"):
+        snapshot_download("someone/model", local_files_only=True)
+    hub.failures = [403] * 9
+    assert load("someone/model").id == onnx.id
 
 
 def test_an_unreachable_hub_says_how_to_supply_the_file(tmp_path, monkeypatch):

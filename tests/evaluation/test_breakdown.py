@@ -17,7 +17,7 @@ def test_conditions_share_one_threshold():
     x = DATA.embeddings + 2 * hard[:, None] * normal(240, 64, seed=5)
     result = roe.evaluate(Embeddings(x, None, DATA.speakers, DATA.groups), [], fmr=0.01)
     row, conditions = result.baseline, dict(zip(DATA.ids, np.where(hard, "b", "a"), strict=True))
-    easy, found = result.by(conditions).tables[0].records()
+    easy, found = result.by(conditions=conditions).tables[0].records()
     chosen, labels, (scores,) = hard[row.trials.probe.astype(int)], row.trials.labels, row.scores
     mated, non_mated = scores[chosen & labels], scores[chosen & ~labels]
     threshold = metrics.threshold_at_fmr(scores[~labels], 0.01)
@@ -29,7 +29,7 @@ def test_conditions_share_one_threshold():
     assert [found[f"{n} %"] / 100 for n in ("EER", "FMR", "FNMR")] == pytest.approx(expected)
     assert found["FNMR %"] > easy["FNMR %"]
     with pytest.raises(roe.RoeError, match="239 probes have no condition"):
-        result.by({"0": "a"})
+        result.by(conditions={"0": "a"})
 
 
 def two_groups(sizes):
@@ -53,7 +53,11 @@ def test_identical_groups_of_unequal_size_have_equal_rates():
     by_recording = {name: groups[who] for name, who in zip(data.ids, data.speakers, strict=True)}
     assert result.by(by_recording).to_json() == report.to_json()
     by_recording["0"] = "b"
-    assert "probe's condition" in result.by(by_recording).tables[0].title
+    with pytest.raises(roe.RoeError, match=r"1 speaker\(s\) have two.*conditions="):
+        result.by(by_recording)
+    assert "probe's condition" in result.by(conditions=groups).tables[0].title
+    with pytest.raises(roe.RoeError, match="either"):
+        result.by(groups, conditions=groups)
 
 
 def test_disparity_follows_its_definition():
@@ -78,5 +82,5 @@ def test_keys_that_are_missing_or_ambiguous():
     with pytest.raises(roe.RoeError, match="recordings or speakers"):
         result.by({number: number % 2 for number in range(999)})
     named = roe.evaluate(DATA.with_speaker_prefix("s"), [])
-    with pytest.raises(roe.RoeError, match="(?s)1 speakers have no condition.*s29"):
+    with pytest.raises(roe.RoeError, match="(?s)1 speakers have no group.*s29"):
         named.by({f"s{number}": number % 2 for number in range(29)})

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import numpy as np
 import pytest
@@ -40,7 +41,7 @@ def test_shared_speakers_are_refused_until_they_are_told_apart(use):
         use(FIRST, SECOND)
     with pytest.raises(roe.RoeError, match="120 of these recordings"):
         use(FIRST, FIRST.with_speaker_prefix("b/"))
-    assert use(FIRST, SECOND.with_speaker_prefix("b/"))
+    assert re.search("EER|FMR|Rank 1|Renewal", str(use(FIRST, SECOND.with_speaker_prefix("b/"))))
 
 
 def test_a_saved_map_knows_its_speakers_and_encoder_without_naming_the_speakers(tmp_path):
@@ -57,12 +58,15 @@ def test_a_saved_map_knows_its_speakers_and_encoder_without_naming_the_speakers(
 
 
 def test_only_the_speakers_of_the_trials_count():
-    assert roe.evaluate(DATA, [], make_trials(DATA[:120]), cohort=DATA[120:])
+    trials = make_trials(DATA[:120])
+    assert roe.evaluate(DATA, [], trials, cohort=DATA[120:]).baseline.eer < 0.01
+    with pytest.raises(roe.RoeError, match="also in the cohort"):
+        roe.evaluate(DATA, [], trials, cohort=DATA[119:])
 
 
 def test_a_probe_that_is_part_of_its_own_model():
     trials = Trials([1, 0], ["model", "model"], ["2", "9"])
-    assert roe.evaluate(DATA, [], trials.with_models({"model": ["0", "1"]}))
+    assert roe.evaluate(DATA, [], trials.with_models({"model": ["0", "1"]})).baseline.eer == 0
     with pytest.raises(roe.RoeError, match="(?s)part of its own enrolment.*2"):
         roe.evaluate(DATA, [], trials.with_models({"model": ["0", "1", "2"]}))
 
@@ -73,11 +77,13 @@ def test_a_degraded_probe_of_the_enrolled_recording():
         roe.evaluate(DATA, [], Trials([1, 0], ["0", "0"], ["0", "9"]), probes=noisy)
 
 
-@pytest.mark.parametrize("measure", [lambda d: roe.evaluate(d, []), roe.calibrate])
+@pytest.mark.parametrize(
+    "measure", [lambda d: roe.evaluate(d, []).baseline.eer, lambda d: roe.calibrate(d).fnmr]
+)
 def test_one_recording_stored_twice(measure):
     x = DATA.embeddings.copy()
     x[7] = np.float16(3 * x[0])
     with pytest.raises(roe.RoeError, match="(?s)with itself.*(0 and 7|7 and 0)"):
         measure(Embeddings(x, DATA.ids, DATA.speakers, DATA.groups))
     x[7] += 0.1 * normal(64, seed=3)
-    assert measure(Embeddings(x, DATA.ids, DATA.speakers, DATA.groups))
+    assert measure(Embeddings(x, DATA.ids, DATA.speakers, DATA.groups)) < 0.1

@@ -19,14 +19,14 @@ def simulate(seed, lead):
     rng, own = np.random.default_rng(seed), np.repeat(np.arange(20), 15)
     left = np.r_[own, rng.integers(20, size=900)]
     right = np.r_[own, (left[300:] + rng.integers(1, 20, 900)) % 20]
-    trials = Trials(left == right, left, right)
+    trials = Trials(left == right, left, 20 + right)
     common = np.where(left == right, 2 + 0.7 * rng.normal(size=20)[left], 0) + rng.normal(size=1200)
     a, b = (
         common + (left == right) * 0.4 * rng.normal(size=20)[left] + 0.3 * rng.normal(size=1200)
         for _ in range(2)
     )
     scores = {"a": a + lead * (left == right), "b": b}
-    return from_scores(trials, scores, speakers={i: i for i in range(20)}).rows
+    return from_scores(trials, scores, speakers={i: i % 20 for i in range(40)}).rows
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 import os
 import pickle
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -112,7 +113,10 @@ def test_other_ways_to_write_a_limit(text):
     assert [limiter.count_attempt(b"a") is None for _ in range(3)] == [True, True, False]
 
 
-@pytest.mark.parametrize("storage", ["", None, "reddis://:hunter2@localhost", "async+memory://"])
+@pytest.mark.parametrize(
+    "storage",
+    ["", None, "reddis://:hunter2@localhost", "async+memory://", "redis://:hunter2@a?b=1"],
+)
 def test_a_bad_store_is_refused_without_showing_its_password(storage):
     with pytest.raises(ParameterError, match="storage must be") as caught:
         split.KeyHolder(HOLDER_KEY, storage=storage)
@@ -158,7 +162,7 @@ def test_holders_that_race_in_redis_never_pass_a_limit(redis_server):
 @linux_only
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGSTOP"])
 def test_a_holder_that_cannot_reach_its_store_refuses(how, stored, redis_server, monkeypatch):
-    monkeypatch.setattr("roe.split.limiter.STORE_TIMEOUT", 1)
+    monkeypatch.setattr("roe.split.logs.STORE_TIMEOUT", 1)
     process, address = redis_server
     ask = split.KeyHolder(KEY.derive("new"), [HOLDER_KEY], storage=address).answer
     assert verify(stored, ask)
@@ -168,3 +172,44 @@ def test_a_holder_that_cannot_reach_its_store_refuses(how, stored, redis_server,
         verify(stored, ask)
     with pytest.raises(HolderError, match="cannot reach the store"):
         split.rekey(stored, KEY, ask, context="a")
+
+
+@linux_only
+def test_threads_do_not_queue_behind_a_store_that_hangs(redis_server, monkeypatch):
+    process, address = redis_server
+    limiter = Limiter(5, None, address)
+    together = threading.Barrier(10, timeout=60)
+    real = limiter._logs._holder
+    monkeypatch.setattr(limiter._logs, "_holder", lambda: (together.wait(), real())[1])
+    process.send_signal(signal.SIGSTOP)
+    with ThreadPoolExecutor(10) as pool:
+        errors = [pool.submit(limiter.count_attempt, b"a") for _ in range(10)]
+    assert {type(one.exception()) for one in errors} == {HolderError}
+
+
+@pytest.mark.parametrize("tighter", ["3/hour", "2/day", "3/2 hours"])
+def test_a_count_stays_when_its_limit_changes(tighter, redis_server):
+    loose = Limiter("5/hour", None, redis_server[1])
+    assert not any(loose.count_attempt(b"a") for _ in range(3))
+    assert Limiter(tighter, None, redis_server[1]).count_attempt(b"a").scope == "context"
+    assert loose.count_attempt(b"a") is None
+
+
+def test_holders_share_counts_only_if_their_keys_are_related(redis_server):
+    def refusals(*keys):
+        limiter = split.KeyHolder(keys[0], keys[1:], total=3, storage=redis_server[1])._limiter
+        return [limiter.count_attempt(os.urandom(8)) is not None for _ in range(2)]
+
+    first, second, third, other = (KEY.derive(str(number)) for number in range(4))
+    assert refusals(first) == refusals(other) == [False, False]
+    assert refusals(second, first) == [False, True]
+    assert refusals(second) == refusals(third, second) == refusals(third) == [True, True]
+    assert refusals(other) == [False, True]
+
+
+def test_memory_follows_the_live_counts(clock):
+    limiter = Limiter("5/hour;20/day", None, "memory://")
+    for number in range(1000):
+        clock[0] += 864
+        limiter.count_attempt(b"%d" % number)
+    assert len(limiter._logs._times) == len(limiter._logs._expiries) == pytest.approx(100, abs=1)

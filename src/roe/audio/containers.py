@@ -1,4 +1,4 @@
-"""Detecting truncated files from their container's structure.
+"""Detecting truncated and joined files from their container's structure.
 
 FFmpeg is built to play on: given a file that is cut off, or an Ogg page that fails its checksum,
 it returns what it can and reports nothing. These checks read the sizes and checksums of the common
@@ -12,13 +12,14 @@ import re
 import struct
 import zlib
 from collections.abc import Callable
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 from roe.errors import AudioError
 
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _MP3_COUNT = re.compile(rb"(?:(?:Xing|Info)\0{3}[\1\3\5\7\11\13\15\17]|VBRI.{10})(.{4})", re.DOTALL)
 _EBML_SHORT_NAMES = {0xA0, 0xA3, 0xA7, 0xAB, 0xBF, 0xE7, 0xEC, 0x5854}  # in or between clusters
+_FEW_BYTES = 4  # that a faulty copy may lose
 _EBML_SEGMENT = 0x18538067
 _EBML_CLUSTER = 0x1F43B675
 _MISREAD = {
@@ -87,12 +88,71 @@ def _wav(file: Any, track: Track) -> float:
         return 0.0
     beyond = (present - length) * track.held / min(length, present)
     rest = _read(file, position + 8 + length, 4096)
+    _refuse_joined(rest[:1024], rb"RIFF.{4}WAVE")
+    _refuse_joined(_read(file, 8 + _number(file, 4, 4, "little"), 13), rb"RIFF.{4}WAVE")
     if beyond > 0.25 and any(rest) and not re.match(rb"\0{0,8}[\w ]{3}", rest):
         raise AudioError(
             f"The file is {beyond:.2f} s longer than its header says, as if the recorder had been "
             "stopped by force. Repair it with: ffmpeg -ignore_length 1 -i in.wav out.wav"
         )
     return -beyond
+
+
+def _aiff(file: Any, track: Track) -> float:
+    """FFmpeg reports the stated length, so only a second file needs finding."""
+    _refuse_joined(_read(file, 8 + _number(file, 4, 4, "big"), 13), rb"FORM.{4}AIF")
+    return 0.0
+
+
+def _w64(file: Any, track: Track) -> float:
+    size = _number(file, 16, 8, "little")
+    _refuse_joined(_read(file, min(size, file.size), 16), rb"riff\x2e\x91")
+    return _missing_bytes(file, size, track)
+
+
+def _avi(file: Any, track: Track) -> float:
+    size = _number(file, 4, 4, "little")
+    return 0.0 if is_placeholder(size) else _missing_bytes(file, 8 + size, track)
+
+
+def _caf(file: Any, track: Track) -> float:
+    position = 8
+    while position < file.size and len(head := _read(file, position, 12)) == 12:
+        _refuse_joined(head, rb"^caff")
+        length = int.from_bytes(head[4:], "big", signed=True)
+        if length < 0:  # runs to the end of the file
+            return 0.0
+        position += 12 + length
+        if position > file.size and head[:4] == b"data":
+            return _missing_bytes(file, position, track)
+    return 0.0
+
+
+def _adts(file: Any, track: Track) -> float:
+    """Only each frame states its length, so a cut shows, but not how much it took."""
+    position = 0
+    while len(head := _read(file, position, 6)) == 6 and head[0] == 0xFF:
+        position += max(7, int.from_bytes(head[3:], "big") >> 5 & 0x1FFF)
+    return math.inf if position > file.size + _FEW_BYTES else 0.0
+
+
+def _missing_bytes(file: Any, stated: int, track: Track) -> float:
+    """Return the seconds that a file lacks, given the size that it states."""
+    is_open_ended = stated >= 2**62
+    return 0.0 if is_open_ended else float(track.held * (stated - file.size) / file.size)
+
+
+def _refuse_joined(following: bytes, signature: bytes) -> None:
+    if re.search(signature, following, re.DOTALL):
+        raise AudioError(
+            "This is several whole files, one after another, of which only the first would be "
+            "read. Join their samples instead: load each with roe.load_audio, and pass "
+            "np.concatenate(waves) with sample_rate=16000."
+        )
+
+
+def _number(file: Any, position: int, size: int, order: Literal["big", "little"]) -> int:
+    return int.from_bytes(_read(file, position, size), order)
 
 
 def _sphere(file: Any, track: Track) -> float:
@@ -118,6 +178,8 @@ def _mp4(file: Any, track: Track) -> float:
         length = int.from_bytes(head[8:], "big") if length == 1 else length
         if length < 8:  # runs to the end of the file
             return 0.0
+        if position and not fragmented:
+            _refuse_joined(name, rb"ftyp")
         position = position + length
         fragmented = fragmented or name == b"moof"
         if position > file.size and name in (b"mdat", b"moof", b"moov"):
@@ -185,10 +247,15 @@ def _webm(file: Any, track: Track) -> float:
 
 
 _CHECKS: dict[str, Callable[[Any, Track], float]] = {
+    "aac": _adts,
+    "aiff": _aiff,
+    "avi": _avi,
+    "caf": _caf,
     "matroska": _webm,
     "mov": _mp4,
     "mp3": _mp3,
     "nistsphere": _sphere,
     "ogg": _ogg,
+    "w64": _w64,
     "wav": _wav,
 }

@@ -1,4 +1,4 @@
-"""Reading a source of any kind as a mono waveform at 16 kHz."""
+"""Reading a recording of any kind as a mono waveform at 16 kHz."""
 
 from __future__ import annotations
 
@@ -6,28 +6,26 @@ import io
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from roe._checks import Array, PathLike, as_path, real, whole
+from roe._checks import Array, as_path, real, whole
 from roe.audio import waves
 from roe.audio.decoding import Window, decode
 from roe.audio.multichannel import ChannelMeter
+from roe.audio.sources import File, Recording, Samples, Source, as_source, is_file
 from roe.audio.steps import has_speech
-from roe.audio.waveform import Origin, check_one_voice, origin_of, with_origin
+from roe.audio.waveform import Origin, check_one_voice, with_origin
 from roe.errors import AudioError
-
-Source: TypeAlias = PathLike | IO[bytes] | bytes | ArrayLike
 
 MAX_PIPE_BYTES = 2**31
 
 
 def load_audio(
-    source: Source,
+    source: Recording,
     sample_rate: float | None = None,
     *,
     channel: int | None = None,
@@ -40,7 +38,8 @@ def load_audio(
     ----------
     source : path, binary file, bytes, or array_like
         A file in any format that FFmpeg decodes, or samples of shape (n,), (n, channels) or
-        (channels, n).
+        (channels, n). Samples may come with their rate: as a pair in either order, or in a mapping
+        as Hugging Face and pyannote have them.
     sample_rate : float, optional
         The rate of samples, which is never guessed. A file states its own, and so does what
         this function or `preprocess` returned.
@@ -61,54 +60,62 @@ def load_audio(
     >>> roe.load_audio(np.zeros((44_100, 2), np.int16), sample_rate=44_100).shape
     (16000,)
     """
-    with _open_recording(source, sample_rate, track, max_seconds) as recording:
-        channels = ChannelMeter()
-        wave = recording.read(channel, channels)
-        origin = origin_of(source) or Origin(is_ready=False, sides=recording.sides(channels))
-    return with_origin(wave, origin)
+    return load(as_one_source(source, sample_rate), channel, track, max_seconds)
+
+
+def as_one_source(given: Any, sample_rate: float | None) -> Source:
+    """Return one recording. Where no collection is taken, nested lists are its channels."""
+    is_list = isinstance(given, list | tuple)
+    if is_list and any(map(is_file, given[:2])):
+        raise AudioError("This takes one recording, not a list of files. Call it for each.")
+    is_nested = is_list and all(np.ndim(row) == 1 for row in given)
+    return as_source(waves.as_frames(given) if is_nested else given, sample_rate)
+
+
+def load(source: Source, channel: int | None, track: int | None, max_seconds: float) -> Array:
+    """Return a recording as `load_audio` does."""
+    with open_source(source, track, max_seconds) as audio:
+        meter = ChannelMeter()
+        wave = audio.read(channel, meter)
+        known = isinstance(source, Samples) and waves.origin_for(source.values)
+        return with_origin(wave, known or Origin(sides=audio.sides(meter)))
 
 
 def load_one_voice(
-    source: Source,
-    sample_rate: float | None,
-    channel: int | None,
-    track: int | None,
-    max_seconds: float,
+    source: Source, channel: int | None, track: int | None, max_seconds: float
 ) -> Array:
-    """Load as `load_audio` does, but refuse a mix of channels that carry different speech."""
-    wave = load_audio(source, sample_rate, channel=channel, track=track, max_seconds=max_seconds)
+    """Load as `load_audio` does, but refuse channels that must not be taken for one."""
+    wave = load(source, channel, track, max_seconds)
     with naming(source):
         check_one_voice(wave)
     return wave
 
 
-def is_file(source: object) -> bool:
-    """Tell a path, bytes or an open file from samples."""
-    return isinstance(source, str | os.PathLike | bytes | bytearray) or hasattr(source, "read")
-
-
 @dataclass(frozen=True)
-class Recording:
-    """An open source, which can be read more than once."""
+class OpenAudio:
+    """An open recording, which can be read more than once."""
 
     runs: Callable[[], Iterable[waves.Run]]
 
-    def read(self, channel: int | None = None, channels: ChannelMeter | None = None) -> Array:
-        """Return one channel or the mix at 16 kHz. The blocks pass through `channels` first."""
-        parts: list[Array] = []
+    def blocks(self, channel: int | None, meter: ChannelMeter | None) -> Iterator[Array]:
+        """Yield one channel or the mix at 16 kHz. What is mixed passes through `meter` first."""
         for rate, blocks in self.runs():
             if channel is not None:
                 mono = waves.one_channel(blocks, whole(channel, "channel", 0))
             else:
-                mono = waves.mixed(channels.watch(blocks, rate) if channels else blocks)
-            parts += waves.resampled(mono, rate)
+                mono = waves.mixed(meter.watch(blocks, rate) if meter else blocks)
+            yield from waves.resampled(mono, rate)
+
+    def read(self, channel: int | None = None, meter: ChannelMeter | None = None) -> Array:
+        """Return all the blocks as one waveform."""
+        parts = list(self.blocks(channel, meter))
         if not any(map(len, parts)):
             raise AudioError("The recording is empty: it has no samples.")
         return np.concatenate(parts)
 
-    def sides(self, channels: ChannelMeter) -> tuple[int, ...]:
+    def sides(self, meter: ChannelMeter) -> tuple[int, ...]:
         """Return the channels that each carry their own speech, if two or more do."""
-        distinct = channels.distinct()
+        distinct = meter.distinct()
         if len(distinct) < 2:
             return ()
         speaking = tuple(i for i in distinct if has_speech(self.read(i)))
@@ -116,70 +123,60 @@ class Recording:
 
 
 @contextmanager
-def _open_recording(
-    source: Source, sample_rate: float | None, track: int | None, max_seconds: float
-) -> Iterator[Recording]:
+def open_source(source: Source, track: int | None, max_seconds: float) -> Iterator[OpenAudio]:
     """Open a file or samples, and put the file's name in front of any error about them."""
     max_seconds = real(max_seconds, "max_seconds", 0)
     track = None if track is None else whole(track, "track", 0)
     with naming(source):
-        if not is_file(source):
-            if track:
-                raise AudioError("Only a file has tracks. For samples, use channel=.")
-            yield _from_samples(source, sample_rate, max_seconds)
-        elif sample_rate is not None:
-            raise AudioError(
-                "A file states its own sample rate. Leave sample_rate out or, for raw PCM "
-                "bytes, pass np.frombuffer(data, np.int16)."
-            )
-        else:
-            with _opened(source) as file:
+        if isinstance(source, File):
+            with _opened(source.content) as file:
                 window = Window(file)
-                yield Recording(lambda: decode(window, track, max_seconds))
+                yield OpenAudio(lambda: decode(window, track, max_seconds))
+            return
+        if track:
+            raise AudioError("Only a file has tracks. For samples, use channel=.")
+        rate = source.known_rate()
+        frames = waves.as_frames(source.values)
+        waves.check_length(len(frames) / rate, max_seconds)
+        yield OpenAudio(lambda: [(rate, waves.float_blocks(frames))])
 
 
 @contextmanager
-def naming(source: object) -> Iterator[None]:
+def naming(source: Source | None) -> Iterator[None]:
     """Put a source's file name, if it has one, in front of any error about it."""
-    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
     try:
         yield
     except AudioError as error:
-        if isinstance(name, str | os.PathLike):
-            error.args = (f"{os.fsdecode(name)}: {error}",)
+        if source and source.name:
+            error.args = (f"{source.name}: {error}",)
         raise
 
 
-def _from_samples(samples: Any, sample_rate: float | None, max_seconds: float) -> Recording:
-    if isinstance(samples, list | tuple) and samples and isinstance(samples[0], str | os.PathLike):
-        raise AudioError("This takes one recording, not a list of files. Call it for each.")
-    rate = waves.rate_of(samples, sample_rate)
-    frames = waves.as_frames(samples)
-    waves.check_length(len(frames) / rate, max_seconds)
-    return Recording(lambda: [(rate, waves.float_blocks(frames))])
-
-
 @contextmanager
-def _opened(source: Any) -> Iterator[IO[bytes]]:
+def _opened(content: Any) -> Iterator[IO[bytes]]:
     try:
-        if isinstance(source, bytes | bytearray):
-            yield io.BytesIO(source)
-        elif isinstance(source, str | os.PathLike):
-            with as_path(source).open("rb") as file, _seekable(file) as seekable:
+        if isinstance(content, bytes | bytearray | memoryview):
+            yield io.BytesIO(content)
+        elif isinstance(content, str | os.PathLike):
+            with as_path(content).open("rb") as file, _seekable(file) as seekable:
                 yield seekable
-        elif getattr(source, "closed", False) or not isinstance(source.read(0), bytes):
+        elif getattr(content, "closed", False) or not isinstance(content.read(0), bytes):
             raise AudioError("The file is closed, or open as text. Open it with mode 'rb'.")
         else:
-            with _seekable(source) as seekable:
+            with _seekable(content) as seekable:
                 yield seekable
     except OSError as error:
-        raise AudioError(f"The file cannot be read: {error.strerror or error}.") from error
+        # The cause would print the whole name, which may be a recording in base64.
+        raise AudioError(f"The file cannot be read: {error.strerror or error}.") from None
 
 
 @contextmanager
 def _seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
     """Yield the file or, for a pipe or socket, a copy: MP4 cannot be read without seeking."""
-    if hasattr(file, "seekable") and file.seekable():
+    can_seek = False
+    with suppress(AttributeError):  # also from within the method, for a member of a tar stream
+        can_seek = file.seekable()
+    if can_seek:
         yield file
         return
     with tempfile.SpooledTemporaryFile(2**26) as copy:

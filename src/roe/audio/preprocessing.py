@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from roe._checks import Array
 from roe.audio import steps
-from roe.audio.loading import Source, load_one_voice, naming
+from roe.audio.loading import as_one_source, load_one_voice, naming
+from roe.audio.sources import Recording, Source
 from roe.audio.waveform import READY, with_origin
 from roe.audio.waves import MAX_SECONDS
 
@@ -12,7 +13,7 @@ VERSION = 3  # part of the embedding cache's key: raise it when a step's or enco
 
 
 def preprocess(
-    source: Source,
+    source: Recording | Source,
     sample_rate: float | None = None,
     *,
     channel: int | None = None,
@@ -49,7 +50,8 @@ def preprocess(
     Traceback (most recent call last):
     roe.errors.NoSpeechError: The recording is silent: it has no speech. Check the microphone.
     """
-    wave = load_one_voice(source, sample_rate, channel, track, max_seconds)
+    source = as_one_source(source, sample_rate)
+    wave = load_one_voice(source, channel, track, max_seconds)
     with naming(source):
         steps.check_audible(wave)
         if remove_offset:

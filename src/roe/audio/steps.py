@@ -18,6 +18,10 @@ SPEECH_ENDS = 0.35
 MIN_RUN_SECONDS = 0.25  # Silero's own: a shorter run is a click, a breath or a fragment
 NEAR_FRAMES = 16  # a short run this near a longer one is a word
 MARGIN_FRAMES = 2  # frames of 32 ms, kept on both sides of speech
+SHORT_CLIPS = (
+    " To embed short clips such as single words, pass embed preprocess=False. Their embeddings are "
+    "far less reliable, and silence is then not refused, so calibrate on clips like them."
+)
 
 
 def remove_offset(wave: ArrayLike) -> Array:
@@ -102,6 +106,7 @@ def keep_speech(wave: ArrayLike) -> Array:
         raise NoSpeechError(
             f"The recording has {found}, and at least "
             f"{MIN_SPEECH_SECONDS} s of speech is needed. Record a few seconds of speech."
+            + (SHORT_CLIPS if speech.any() else "")
         )
     kept = _widened(speech & _widened(lasting, NEAR_FRAMES), MARGIN_FRAMES)
     return derived_from(wave, samples.compress(np.repeat(kept, FRAME)[: len(samples)]))
@@ -126,7 +131,7 @@ def check_audible(wave: Array) -> None:
     if len(wave) < MIN_SPEECH_SECONDS * SAMPLE_RATE:
         raise NoSpeechError(
             f"The recording is too short: it lasts {len(wave) / SAMPLE_RATE:.2f} s, and at least "
-            f"{MIN_SPEECH_SECONDS} s of speech is needed."
+            f"{MIN_SPEECH_SECONDS} s of speech is needed.{SHORT_CLIPS}"
         )
     if wave.min() == wave.max():
         raise _silent()

@@ -23,36 +23,56 @@ class Origin:
     ----------
     is_ready : bool
         Whether an encoder takes them as they are.
+    may_be_short : bool
+        Whether the caller has turned preprocessing off, and with it the minimum length.
     sides : tuple of int
         The channels that were mixed although each carries different speech.
+    is_interleaved : bool
+        Whether they were given as mono, and look like two channels in turn.
     """
 
-    is_ready: bool
+    is_ready: bool = False
+    may_be_short: bool = False
     sides: tuple[int, ...] = ()
+    is_interleaved: bool = False
 
 
-LOADED = Origin(is_ready=False)
+LOADED = Origin()
 READY = Origin(is_ready=True)
+UNPROCESSED = Origin(is_ready=True, may_be_short=True)
 
 
 class Waveform(np.ndarray[Any, Any]):
     """The NumPy array that `roe.load_audio` and `roe.preprocess` return.
 
     It needs no ``sample_rate``. Nor does a slice of it, a copy, the result of arithmetic on it, or
-    what the functions of `roe.audio` make of it. Anything else that changes its length, such as
-    ``wave[::2]`` or ``np.repeat``, may have changed its rate, and counts as bare samples again.
+    what the functions of `roe.audio` make of it. Anything else, such as ``wave[::2]`` or
+    ``np.zeros_like(wave)``, may hold other samples or have another rate, and is bare samples again.
     """
 
     origin: Origin | None = None
 
     def __array_finalize__(self, source: Any) -> None:
-        if source is not None and source.shape == self.shape:
-            self.origin = origin_of(source)
+        is_same_view = not self.flags.owndata and _layout(source) == _layout(self)
+        self.origin = origin_of(source) if is_same_view else None
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if array.ndim == 0:  # such as wave.max(), which should be a number
             return array[()]
-        return super().__array_wrap__(array, context, return_scalar)
+        is_arithmetic = context is not None and array.shape == self.shape
+        return with_origin(array, self.origin if is_arithmetic else None)
+
+    def copy(self, *args: Any, **options: Any) -> Any:  # noqa: D102
+        return with_origin(np.asarray(self).copy(*args, **options), self.origin)
+
+    def astype(self, *args: Any, **options: Any) -> Any:  # noqa: D102
+        return with_origin(np.asarray(self).astype(*args, **options), self.origin)
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
 
     def __getitem__(self, index: Any) -> Any:
         part = super().__getitem__(index)
@@ -85,10 +105,22 @@ def derived_from(source: object, samples: Array) -> Array:
 
 
 def check_one_voice(samples: object) -> None:
-    """Refuse a mix of the sides of a call."""
-    if (origin := origin_of(samples)) and origin.sides:
+    """Refuse a mix of the sides of a call, and stereo that was taken for mono."""
+    origin = origin_of(samples) or LOADED
+    if origin.sides:
         raise AudioError(
             f"Channels {list(origin.sides)} carry different speech, as the sides of a call do. "
             "Mixed, they would match each of the speakers. Pick one where the recording is "
-            f"read, as in channel={origin.sides[0]}."
+            f"read, as in channel={origin.sides[0]}. If they are rows of a batch of recordings, "
+            "pass embed list(batch)."
         )
+    if origin.is_interleaved:
+        raise AudioError(
+            "These samples look like two interleaved channels, as pydub and np.frombuffer give "
+            "them. As one channel they would play at half speed, where all voices sound alike. "
+            "Pass np.asarray(samples).reshape(-1, 2)."
+        )
+
+
+def _layout(samples: Any) -> tuple[object, object]:
+    return getattr(samples, "shape", None), getattr(samples, "strides", None)

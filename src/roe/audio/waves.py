@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
 from roe._checks import Array, as_array, real
-from roe.audio.waveform import LOADED, derived_from, origin_of, with_origin
+from roe.audio.interleaving import is_interleaved
+from roe.audio.waveform import Origin, derived_from, origin_of, with_origin
 from roe.errors import AudioError
 
 Run: TypeAlias = tuple[float, Iterator[Array]]  # a rate, and blocks of shape (n, channels)
@@ -61,26 +62,17 @@ def resample(wave: ArrayLike, sample_rate: float) -> Array:
     """
     result = np.concatenate(list(resampled([as_wave(wave)], check_rate(sample_rate))))
     if origin_of(wave) is None:
-        return with_origin(result, LOADED)
+        return with_origin(result, origin_for(wave))
     # A Waveform is at 16 kHz already, so any other rate has changed its speed.
     return derived_from(wave, result) if sample_rate == SAMPLE_RATE else result
 
 
-def rate_of(samples: object, sample_rate: float | None) -> float:
-    """Return the rate that samples carry or that the caller states."""
-    if origin_of(samples) is not None:
-        if sample_rate not in (None, SAMPLE_RATE):
-            raise AudioError(
-                f"roe has already resampled this recording to {SAMPLE_RATE} Hz, so it is not at "
-                f"{sample_rate} Hz. Leave sample_rate out."
-            )
-        return SAMPLE_RATE
-    if sample_rate is None:
-        raise AudioError(
-            "Samples need their sample rate, which is never guessed: "
-            "call this as (samples, sample_rate=...), or pass a file."
-        )
-    return check_rate(sample_rate)
+def origin_for(samples: Any) -> Origin | None:
+    """Return what is known of samples or, for a single bare channel, what their values show."""
+    if origin := origin_of(samples):
+        return origin
+    frames = as_frames(samples)
+    return Origin(is_interleaved=is_interleaved(frames[:, 0])) if frames.shape[1] == 1 else None
 
 
 def as_wave(wave: ArrayLike) -> Array:

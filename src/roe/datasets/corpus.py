@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from roe._checks import Array, as_array, as_labels, as_path, as_selection
+import numpy as np
+
+from roe._checks import Array, as_labels, as_path, as_selection
+from roe.datasets.embeddings import check_distinct
 from roe.datasets.trials import Trials
 from roe.errors import ParameterError
 
 Segment: TypeAlias = tuple[float, float]
+
+WHOLE_FILE = (0.0, math.inf)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,28 +28,37 @@ class Corpus:
     paths : tuple of Path
         The files. A file may be listed once for each of its segments or channels.
     ids, speakers, groups : ndarray of shape (n,)
-        Text labels. A group is a session, such as a chapter or a video.
+        Text labels. A group is a session, such as a chapter or a video. By default each
+        recording is its own.
     name : str
         For a result's settings.
     trials : Trials or None
         The corpus's own trial list, if one was given.
     segments : tuple of (float, float), or None
-        Where each recording starts and ends in its file, in seconds. An end of ``math.inf`` is the
-        end of the file, and an entry of None is the whole file.
+        Where each recording starts and ends in its file, in seconds. An end of None or
+        ``math.inf`` is the end of the file, and an entry of None is the whole file.
     """
 
     paths: tuple[Path, ...]
     ids: Array
     speakers: Array
-    groups: Array
+    groups: Array = None  # type: ignore[assignment]
     name: str = "corpus"
     trials: Trials | None = None
     segments: tuple[Segment, ...] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "paths", tuple(map(as_path, self.paths)))
+        if not isinstance(self.name, str) or not isinstance(self.trials, Trials | None):
+            raise ParameterError(
+                "After the groups, a Corpus takes its name and its trials. Pass segments by "
+                "keyword, as in Corpus(paths, ids, speakers, segments=...)."
+            )
+        if self.groups is None:
+            object.__setattr__(self, "groups", self.ids)
         for name in ("ids", "speakers", "groups"):
             object.__setattr__(self, name, as_labels(getattr(self, name), name, len(self.paths)))
+        check_distinct(self.ids)
         if self.segments is not None:
             object.__setattr__(self, "segments", _as_segments(self.segments, self.ids))
 
@@ -72,9 +85,12 @@ class Corpus:
 
 
 def _as_segments(given: Any, ids: Array) -> tuple[Segment, ...]:
-    if isinstance(given, Iterable) and not hasattr(given, "shape"):
-        given = [(0, math.inf) if segment is None else segment for segment in given]
-    times = as_array(given, "segments").astype(float)
+    try:
+        pairs = np.asarray(given) if hasattr(given, "shape") else given
+        pairs = (WHOLE_FILE if pair is None else pair for pair in pairs)
+        times = np.array([(a, math.inf if b is None else b) for a, b in pairs], float)
+    except (ValueError, TypeError) as error:
+        raise ParameterError("segments must be pairs of a start and an end, in seconds.") from error
     if times.shape != (len(ids), 2):
         raise ParameterError(
             f"segments must hold a start and an end for each of {len(ids)} recordings, not shape "

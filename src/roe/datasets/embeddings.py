@@ -6,13 +6,13 @@ import copy
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, PathLike, as_labels, as_path, as_selection, some
+from roe._checks import Array, PathLike, as_labels, as_path, as_selection, real, some, whole
 from roe._embeddings import as_embeddings, as_matrix, checked_embeddings
 from roe._files import atomic_write
 from roe.errors import DataError, EmbeddingError
@@ -20,6 +20,7 @@ from roe.errors import DataError, EmbeddingError
 FORMAT = 1
 UNKNOWN = ""
 COPY_MARK = "#copy"
+LABELS = ("ids", "speakers", "groups")
 
 
 class Embeddings:
@@ -68,11 +69,7 @@ class Embeddings:
         self.groups = self.ids if groups is None else as_labels(groups, "groups", n)
         self.info = dict(info or {})
         self.unusable = dict(unusable or {})
-        names, counts = np.unique(self.ids, return_counts=True)
-        if len(names) < n:
-            raise DataError(
-                f"ids must be distinct. These repeat:{some(names[counts > 1].tolist())}"
-            )
+        check_distinct(self.ids)
         if not self._is_from_roe:
             _refuse_counting_columns(self.embeddings, getattr(embeddings, "columns", None))
 
@@ -85,7 +82,9 @@ class Embeddings:
         return data
 
     def save(self, path: PathLike) -> None:
-        """Write a .npz file that only its owner can read; a killed write leaves the old one.
+        """Write a .npz file. A killed write leaves the old one.
+
+        On POSIX systems, only its owner can read it.
 
         Parameters
         ----------
@@ -126,10 +125,78 @@ class Embeddings:
         renamed.speakers = np.where(labels == UNKNOWN, UNKNOWN, np.char.add(str(prefix), labels))
         return renamed
 
+    def with_groups(self, groups: ArrayLike) -> Embeddings:
+        """Return a copy with other groups, and with the same encoder and other `info`.
+
+        Parameters
+        ----------
+        groups : array_like of shape (n,)
+            Each recording's session, such as its day, chapter or call.
+        """
+        regrouped = copy.copy(self)
+        regrouped.groups = as_labels(groups, "groups", len(self))
+        regrouped.info = dict(self.info)
+        return regrouped
+
+    def split_speakers(self, share: float = 0.5, seed: int = 0) -> tuple[Embeddings, Embeddings]:
+        """Return two sets that share no speaker, such as one to train on and one to test on.
+
+        Parameters
+        ----------
+        share : float
+            Of the speakers, that go into the first set.
+        seed : int
+            Fixes which they are.
+
+        Examples
+        --------
+        >>> roe.datasets.builtin().split_speakers(0.75)
+        (Embeddings(312 × 256, 39 speakers), Embeddings(104 × 256, 13 speakers))
+        """
+        speakers = speaker_index(self)
+        order = np.random.default_rng(whole(seed, "seed", 0)).permutation(speakers.max() + 1)
+        count = round(real(share, "share", 0, 1) * len(order))
+        if not 0 < count < len(order):
+            raise DataError(f"A share of {share:g} of {len(order)} speaker(s) leaves a set empty.")
+        is_first = np.isin(speakers, order[:count])
+        return self[is_first], self[~is_first]
+
+    @classmethod
+    def concatenate(cls, sets: Iterable[Embeddings]) -> Embeddings:
+        """Return several sets from one encoder as one.
+
+        Equal speaker labels are taken for one person: tell others apart with
+        `with_speaker_prefix`. Where the sets' `info` differs, the result lists their values.
+
+        Parameters
+        ----------
+        sets : list of Embeddings
+            Their ids must be distinct, unless all are just row numbers.
+        """
+        parts = [as_data(one, "Each set") for one in sets] if isinstance(sets, Iterable) else []
+        if not parts:
+            raise DataError("concatenate takes a list of one or more Embeddings.")
+        encoder = next(filter(None, (one.encoder for one in parts)), None)
+        for one in parts:
+            check_encoder(encoder, "another", one, "one set")
+            as_embeddings(one.embeddings, parts[0].embeddings.shape[1])
+        labels = {name: np.concatenate([getattr(one, name) for one in parts]) for name in LABELS}
+        if all(np.array_equal(one.ids, np.arange(len(one)).astype(str)) for one in parts):
+            numbers = np.arange(len(labels["ids"])).astype(str)
+            ungrouped = [np.full(len(one), np.array_equal(one.groups, one.ids)) for one in parts]
+            labels["groups"] = np.where(np.concatenate(ungrouped), numbers, labels["groups"])
+            labels["ids"] = numbers
+        return cls._as_saved(
+            np.concatenate([one.embeddings for one in parts]),
+            **labels,
+            info=_joint_info(parts) | ({"encoder": encoder} if encoder else {}),
+            unusable={name: cause for one in parts for name, cause in one.unusable.items()},
+        )
+
     def __getitem__(self, which: Any) -> Embeddings:
         """Return the recordings that a mask, a slice or row numbers pick."""
         rows = as_selection(which, len(self), "The index")
-        labels = {name: getattr(self, name)[rows] for name in ("ids", "speakers", "groups")}
+        labels = {name: getattr(self, name)[rows] for name in LABELS}
         return self._as_saved(self.embeddings[rows], **labels, info=self.info)
 
     __iter__ = None  # or indexing would make it look like a sequence of embeddings
@@ -144,17 +211,33 @@ class Embeddings:
         return f"Embeddings({n} × {dim}, {speakers} speakers{unusable})"
 
 
+def check_distinct(ids: Array) -> None:
+    """Refuse ids that repeat."""
+    names, counts = np.unique(ids, return_counts=True)
+    if len(names) < len(ids):
+        raise DataError(f"ids must be distinct. These repeat:{some(names[counts > 1].tolist())}")
+
+
+def _joint_info(sets: list[Embeddings]) -> dict[str, Any]:
+    info = {}
+    for name in dict.fromkeys(name for one in sets for name in one.info):
+        values = [one.info.get(name) for one in sets]
+        info[name] = values[0] if len(set(map(repr, values))) == 1 else values
+    return info
+
+
 def _refuse_counting_columns(x: Array, headings: Any) -> None:
     """Refuse a table's index or labels among the dimensions: they would dominate every score."""
     if x.dtype.kind != "f" or x.itemsize < 4 or len(x) < 3 or np.mean(x[:99] % 1 != 0) < 0.25:
         return
     for column in (0, 1, x.shape[1] - 1) if x.shape[1] > 4 else ():
         values = x[:, column]
-        if np.ptp(values) >= 2 and not (values % 1).any():
+        if np.ptp(values) >= 1 and not (values % 1).any():
             name = column if headings is None else list(headings)[column]
             raise EmbeddingError(
                 f"Column {name!r} holds whole numbers, as an index or a label does, and not a "
-                "dimension. Leave it out, as pandas.read_csv(path, index_col=0) does."
+                "dimension. Leave it out or, in load_embeddings, say what it holds, as in "
+                f"columns={{{name!r}: 'speakers'}}, or None to skip it."
             )
 
 

@@ -122,9 +122,16 @@ def draw_trials(
 def session_index(speakers: Array, groups: Array, originals: Array) -> Array:
     """Number each speaker's groups or, if nobody has two, each recording with its copies."""
     sessions = _number_within(speakers, groups)
-    if sessions.max() > speakers.max():
-        return sessions
     recordings = _number_within(speakers, originals)
+    with_groups = _speakers_with_several(speakers, sessions)
+    if with_groups == 1 < _speakers_with_several(speakers, recordings):
+        raise DataError(
+            "Only one speaker has two groups, so every mated trial would be that speaker's. Give "
+            "the others' sessions or, if those are not known, make each recording its own group: "
+            "data.with_groups(data.ids)."
+        )
+    if with_groups:
+        return sessions
     if recordings.max() > speakers.max():
         warnings.warn(
             "No speaker has two groups, so mated pairs share one, which makes every result "
@@ -134,14 +141,9 @@ def session_index(speakers: Array, groups: Array, originals: Array) -> Array:
     return recordings
 
 
-def session_notes(data: Embeddings) -> list[str]:
-    """Return what a reader must know of mated pairs that were drawn from data without groups."""
-    if not np.array_equal(data.groups, original_ids(data)):
-        return []
-    return [
-        "The data has no groups, so mated pairs may share a session, which makes the FNMR and "
-        "every figure that rests on it optimistic. Give the Embeddings groups."
-    ]
+def _speakers_with_several(speakers: Array, numbers: Array) -> int:
+    first_rows = np.unique(numbers, return_index=True)[1]
+    return int(np.count_nonzero(np.bincount(speakers[first_rows]) > 1))
 
 
 def _number_within(speakers: Array, labels: Array) -> Array:

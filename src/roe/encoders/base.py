@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._checks import Array
-from roe.audio.loading import Source, naming
+from roe.audio.loading import naming
+from roe.audio.sources import Recording, as_sources
 from roe.audio.waves import MAX_SECONDS, SAMPLE_RATE, as_wave
-from roe.encoders.inputs import AudioReader, as_recordings
+from roe.encoders.inputs import AudioReader
 from roe.errors import ModelError, NoSpeechError, ParameterError
 
 MIN_SAMPLES = 541  # RawNet3 needs two frames for a variance
@@ -46,7 +47,7 @@ class PiecewiseEncoder(ABC):
 
     def embed(
         self,
-        wave: Source | Sequence[Source],
+        wave: Recording | Iterable[Recording],
         sample_rate: float | None = None,
         *,
         preprocess: bool = True,
@@ -54,15 +55,15 @@ class PiecewiseEncoder(ABC):
         track: int | None = None,
         max_seconds: float = MAX_SECONDS,
     ) -> Array:
-        """Preprocess and embed a recording of one speaker, or each of a list.
+        """Preprocess and embed a recording of one speaker, or each of a collection.
 
         Parameters
         ----------
-        wave : path, binary file, bytes or array_like, or a list of them
-            Anything that `roe.preprocess` takes. What that returned is embedded as it is. No
-            embedding depends on the others in a list.
+        wave : recording, or iterable of recordings
+            Anything that `roe.preprocess` takes: a file, samples, or samples with their rate. What
+            that returned is embedded as it is. No embedding depends on the others.
         sample_rate : float, optional
-            Needed for samples, unless roe has read them.
+            The rate of the samples that do not bring their own.
         preprocess : bool
             False only decodes and resamples. Samples are then taken as mono, and as 16 kHz unless
             `sample_rate` says otherwise, and each row of a 2-D array is a recording.
@@ -71,23 +72,25 @@ class PiecewiseEncoder(ABC):
 
         Returns
         -------
-        ndarray of shape (dim,), or (len(wave), dim) for a list
+        ndarray of shape (dim,), or (n, dim) for a collection
         """
         if not isinstance(preprocess, bool | np.bool_):
             raise ParameterError(
                 "preprocess is True or False. To leave out one step, pass "
                 "roe.preprocess(recording, keep_speech=False) or the like."
             )
-        recordings, single = as_recordings(wave, rows_are_recordings=not preprocess)
-        reader = AudioReader(sample_rate, channel, track, max_seconds)
+        sources, single = as_sources(wave, sample_rate, rows_are_recordings=not preprocess)
+        reader = AudioReader(channel, track, max_seconds)
         read = reader.preprocessed if preprocess else reader.unprocessed
         embeddings = []
-        size = max(1, len(recordings)) if self.batch_samples else 1
-        for start in range(0, len(recordings), size):
-            batch = recordings[start : start + size]
-            waves = [self._usable(read(recording)) for recording in batch]
-            with naming(batch[0] if len(batch) == 1 else None):
-                embeddings += self._embed_together(waves)
+        waves = []
+        for source in sources:
+            waves.append(self._usable(read(source)))
+            if sum(map(len, waves)) > self.batch_samples:
+                with naming(source if len(waves) == 1 else None):
+                    embeddings += self._embed_together(waves)
+                waves = []
+        embeddings += self._embed_together(waves) if waves else []
         if not embeddings:
             return np.empty((0, self.dim), np.float32)
         return embeddings[0] if single else np.stack(embeddings)

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import torch
 
-from roe._checks import Array, import_torchaudio
+from roe._checks import Array, import_torchaudio, shown
 from roe.audio.inference import inference, one_thread
 from roe.audio.waves import SAMPLE_RATE
 from roe.errors import ModelError, ParameterError
@@ -34,7 +34,7 @@ def features(wave: Array, front_end: str) -> Array:
 def identify(given: str | None, metadata: Mapping[str, str], first: str, outputs: list[str]) -> str:
     """Return the front end that is given, or that a model's metadata or input names."""
     if given not in (None, *FRONT_ENDS):
-        raise ParameterError(f"front_end is one of {list(FRONT_ENDS)}, not {given!r}.")
+        raise ParameterError(f"front_end is one of {list(FRONT_ENDS)}, not {shown(given)}.")
     if (rate := metadata.get("sample_rate", str(SAMPLE_RATE))) != str(SAMPLE_RATE):
         raise ModelError(f"The model is for a sample rate of {rate}, and roe's audio is 16 kHz.")
     # torch names any input x, so that name alone says nothing.

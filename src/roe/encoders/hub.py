@@ -8,7 +8,6 @@ from pathlib import Path
 
 from roe.errors import ModelError
 
-TIMEOUT = 8  # seconds for the hub to answer
 WRONG_FILE = "Delete it, and the file that it links to, and try again."
 
 
@@ -22,7 +21,6 @@ def download(repository: str, file: str, revision: str, loader: str) -> Path:
         if isinstance(cached := hub.try_to_load_from_cache(repository, file, None, revision), str):
             return Path(cached)
         with _without_telemetry():
-            _check_reachable(url)
             return Path(hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # the client's errors differ by version and by HTTP library
         raise ModelError(
@@ -37,7 +35,10 @@ def files_in(repository: str, suffix: str) -> list[str]:
 
     with _without_telemetry():
         with suppress(OSError, ValueError):
-            folder = Path(hub.snapshot_download(repository, local_files_only=True))
+            # Asking for no file finds the folder, whichever of the files have been downloaded.
+            folder = Path(
+                hub.snapshot_download(repository, local_files_only=True, ignore_patterns="*")
+            )
             if cached := sorted(folder.rglob(f"*{suffix}")):
                 return [path.relative_to(folder).as_posix() for path in cached]
         try:
@@ -53,11 +54,12 @@ def files_in(repository: str, suffix: str) -> list[str]:
 
 
 def _check_reachable(url: str) -> None:
-    """Fail soon if nothing answers. Any answer, even "busy", is left to the client's retries."""
+    """Fail if nothing answers, because the client would wait for a list of files for ever."""
     import huggingface_hub as hub
+    from huggingface_hub.utils import http_backoff  # type: ignore[attr-defined]
 
     with suppress(hub.errors.HfHubHTTPError):
-        hub.get_hf_file_metadata(url, timeout=TIMEOUT)
+        http_backoff("HEAD", url, max_retries=2, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from roe._checks import import_extra
+from roe._checks import import_extra, shown
 from roe.encoders.onnx_graph import Graph
 from roe.errors import ModelError, ParameterError
 
@@ -52,12 +52,22 @@ def new_session(model: bytes, weights: Mapping[str, bytes], device: str) -> Any:
             raise ModelError(f"This is not a whole ONNX model: {error}") from error
         if provider in session.get_providers():  # or it has fallen back to the CPU
             return session
-    raise ParameterError(f"onnxruntime cannot use device={device!r}: that takes onnxruntime-gpu.")
+    raise ParameterError(
+        f"onnxruntime cannot use device={shown(device)}: that takes onnxruntime-gpu, and a working "
+        "GPU. The two packages overwrite each other's files, so run: pip uninstall -y onnxruntime "
+        "onnxruntime-gpu && pip install onnxruntime-gpu"
+    )
 
 
-def _provider(device: str) -> tuple[str, dict[str, int]]:
+def _provider(device: str) -> tuple[str, dict[str, object]]:
     if device == "cpu":
         return "CPUExecutionProvider", {}
     if found := re.fullmatch(r"cuda(?::(\d+))?", device):
-        return "CUDAExecutionProvider", {"device_id": int(found[1] or 0), "use_tf32": 0}
-    raise ParameterError(f"device is 'cpu', 'cuda' or the like of 'cuda:1', not {device!r}.")
+        # By default cuDNN would search for its fastest algorithms again at every new length.
+        options = {
+            "device_id": int(found[1] or 0),
+            "use_tf32": 0,
+            "cudnn_conv_algo_search": "DEFAULT",
+        }
+        return "CUDAExecutionProvider", options
+    raise ParameterError(f"device is 'cpu', 'cuda' or the like of 'cuda:1', not {shown(device)}.")

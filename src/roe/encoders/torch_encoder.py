@@ -14,20 +14,19 @@ from roe.audio.waves import SAMPLE_RATE
 from roe.encoders.base import PiecewiseEncoder
 from roe.errors import ParameterError
 
-ACCELERATOR_BATCH = 240 * SAMPLE_RATE
-
 
 class TorchEncoder(PiecewiseEncoder):
     """An encoder whose network runs in torch."""
 
     _own_batch_samples: int  # the batch size in samples, within one recording
+    _accelerator_samples = 240 * SAMPLE_RATE
 
     def __init__(self, device: str | torch.device) -> None:
         try:
             self.device = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError, TypeError, ImportError) as error:
             raise ParameterError(f"torch cannot use device={device!r}: {error}") from error
-        self.batch_samples = 0 if self.device.type == "cpu" else ACCELERATOR_BATCH
+        self.batch_samples = 0 if self.device.type == "cpu" else self._accelerator_samples
 
     def _compute(self, pieces: list[Array]) -> Array:
         out: dict[int, Array] = {}

@@ -1,8 +1,8 @@
 """Error rates for each group of speakers, or each condition of the probe.
 
 A label that belongs to the speaker, such as sex, makes groups. A group's trials have that label on
-both sides, since an impostor of another group is an easy one. A label that varies within speakers,
-such as emotion, is a condition, and counts for the probe alone.
+both sides, since an impostor of another group is an easy one. A condition, such as emotion,
+counts for the probe alone.
 
 With the groups' rates at one threshold, and with G the Gini coefficient scaled to [0, 1]:
 
@@ -38,14 +38,15 @@ COLUMNS |= {f"FNMR {part}": ".1f" for part in ("%", "low", "high")}
 
 
 class Labelling(NamedTuple):
-    """The distinct labels, the trials of each, and whether the labels are the speakers'."""
+    """The distinct labels, and the trials of each."""
 
     names: list[str]
     trials: list[Array]
-    by_speaker: bool
 
 
-def break_down(rows: Sequence[Row], labels: Any, fmr: float, settings: Mapping[str, Any]) -> Report:
+def break_down(
+    rows: Sequence[Row], labels: Any, by_speaker: bool, fmr: float, settings: Mapping[str, Any]
+) -> Report:
     """Return each row's EER under each label, and its rates there at one shared threshold."""
     notes = [
         "Each EER has its own threshold. FMR and FNMR share one for each scheme and key.",
@@ -57,9 +58,9 @@ def break_down(rows: Sequence[Row], labels: Any, fmr: float, settings: Mapping[s
         fmr = min(0.5, 1 / fewest)
     if not all(row.knows_speakers for row in rows):
         notes.append(NO_SPEAKERS)
-    labellings = {trials: _labelling(trials, labels) for trials in {row.trials for row in rows}}
-    if len(kinds := {labelling.by_speaker for labelling in labellings.values()}) > 1:
-        raise DataError("The labels are the speakers' in one result only. Call by on each result.")
+    labellings = {
+        trials: _labelling(trials, labels, by_speaker) for trials in {row.trials for row in rows}
+    }
     cells: list[list[Cell]] = []
     disparities: list[list[Cell]] = []
     for row in rows:
@@ -67,7 +68,7 @@ def break_down(rows: Sequence[Row], labels: Any, fmr: float, settings: Mapping[s
         cells += lines
         disparities.append([row.label, *_disparity(fmrs, fnmrs)])
     threshold = f"with FMR and FNMR at an overall FMR of {100 * fmr:.3g} %"
-    if kinds.pop():
+    if by_speaker:
         tables = [
             Table(f"By the speaker's group, on trials within each, {threshold}", COLUMNS, cells),
             Table(
@@ -117,27 +118,34 @@ def _gini(rates: Array) -> float:
     return float(gaps / ((n - 1) * rates.sum()))
 
 
-def _labelling(trials: Trials, mapping: Any) -> Labelling:
+def _labelling(trials: Trials, mapping: Any, by_speaker: bool) -> Labelling:
     used = np.unique(trials.ends())
     probes = np.unique(trials.pairs[:, 1])
-    names, label_of = labels_of(trials.ids, trials.speakers, mapping, probes, used, "condition")
+    role = "group" if by_speaker else "condition"
+    names, label_of = labels_of(trials.ids, trials.speakers, mapping, probes, used, role)
+    which = _common_group(trials, label_of) if by_speaker else label_of[trials.pairs[:, 1]]
+    parts = rows_by_label(which)
+    shown = np.unique(label_of[probes]).tolist()
+    return Labelling([names[i] for i in shown], [parts.get(i, NO_TRIALS) for i in shown])
+
+
+def _common_group(trials: Trials, label_of: Array) -> Array:
+    """Return the group of each trial's two speakers, or `NO_LABEL` if they are of two."""
     who = speaker_numbers(trials)
     labelled = np.flatnonzero(label_of != NO_LABEL)
     of_speaker = np.full(who.max() + 1, NO_LABEL)
     of_speaker[who[labelled]] = label_of[labelled]
-    by_speaker = np.array_equal(of_speaker[who[labelled]], label_of[labelled])
-    if by_speaker:
-        enrolled, probed = of_speaker[who[trials.ends()]].T
-        if len(missing := np.unique(trials.ends()[enrolled == NO_LABEL, 0])):
-            raise DataError(
-                "The labels belong to the speakers, so enrolled recordings need one too. These "
-                f"have none:{some(trials.ids[missing].tolist())}"
-            )
-        which = np.where(enrolled == probed, probed, NO_LABEL)
-    else:
-        which = label_of[trials.pairs[:, 1]]
-    parts = rows_by_label(which)
-    shown = np.unique(label_of[probes])
-    return Labelling(
-        [names[i] for i in shown], [parts.get(i, NO_TRIALS) for i in shown], by_speaker
-    )
+    if len(torn := who[labelled[of_speaker[who[labelled]] != label_of[labelled]]]):
+        own = trials.ids[labelled[who[labelled] == torn[0]]]
+        raise DataError(
+            f"A group belongs to the speaker, and {len(np.unique(torn)):,} speaker(s) have two. "
+            "Correct the labels or, for a label of each recording such as emotion, use "
+            f"by(conditions=labels). These recordings are of one such speaker:{some(own.tolist())}"
+        )
+    enrolled, probed = of_speaker[who[trials.ends()]].T
+    if len(missing := np.unique(trials.ends()[enrolled == NO_LABEL, 0])):
+        raise DataError(
+            "Enrolled speakers need a group too. These recordings have none:"
+            + some(trials.ids[missing].tolist())
+        )
+    return np.where(enrolled == probed, probed, NO_LABEL)

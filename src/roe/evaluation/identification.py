@@ -11,8 +11,8 @@ import numpy as np
 from roe._checks import Array, choices, jobs
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, original_ids, speaker_index
-from roe.datasets.overlap import check_mated_are_distinct
 from roe.datasets.sampling import session_index
+from roe.datasets.validation import check_mated_are_distinct, session_notes
 from roe.errors import DataError
 from roe.evaluation.scoring import (
     Schemes,
@@ -28,7 +28,7 @@ from roe.reports import plots
 from roe.reports.report import Report
 from roe.reports.tables import Table
 from roe.schemes import Scheme
-from roe.schemes.checks import check_scheme
+from roe.schemes.checks import check_experiment
 from roe.schemes.description import Description
 from roe.schemes.keyed import Keyed
 
@@ -104,15 +104,11 @@ def identify(
     galleries = [order[np.unique(speakers[order], return_index=True)[1]] for order in orders]
     if speakers.max() < 1 or sessions.max() == speakers.max():
         raise DataError("Identification needs two speakers, and one with two recordings.")
-    for scheme in named.values():
-        check_scheme(scheme, data.embeddings)
-    maps = fitted_maps(named.values())
-    for affine in maps:
-        affine.check_unseen(data)
+    data_notes = session_notes([data]) + check_experiment(named.values(), [data])
     for gallery in galleries:
         probes = _probes(sessions, gallery)
         check_mated_are_distinct(data, data, gallery[:, None], np.c_[speakers[probes], probes])
-    rows = {**baselines(maps), **named}
+    rows = {**baselines(fitted_maps(named.values())), **named}
     curves = Parallel(jobs(n_jobs))(
         delayed(_cmc)(data.embeddings, speakers, sessions, gallery, scheme, key)
         for scheme in rows.values()
@@ -124,6 +120,7 @@ def identify(
     table = Table(f"Identification among {speakers.max() + 1} speakers", columns, cells)
     settings = {"data": data.describe(), "schemes": describe_schemes(named)}
     notes = [f"Means over {n_keys} key(s), each with another gallery of one recording a speaker."]
+    notes += data_notes
     return Identification([table], notes, settings | {"n_keys": n_keys, "seed": seed}, cmc, named)
 
 

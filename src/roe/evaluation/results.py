@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from roe._checks import by_name, real
+from roe._checks import by_name, real, shown
 from roe.errors import ParameterError
 from roe.evaluation.breakdown import break_down
 from roe.evaluation.rows import OUTSIDE, UNPROTECTED, Row, tabulate
@@ -74,22 +74,31 @@ class Evaluation(Report):
             ]
         return [row for row in found if row.scenario != "per-user"] or found
 
-    def by(self, conditions: Mapping[str, Any], *, fmr: float | None = None) -> Report:
+    def by(
+        self,
+        groups: Mapping[str, Any] | None = None,
+        *,
+        conditions: Mapping[str, Any] | None = None,
+        fmr: float | None = None,
+    ) -> Report:
         """Give the EER in each group or condition, and FMR and FNMR at one shared threshold.
-
-        A label that is the same for all of a speaker's recordings, such as sex, makes groups, and
-        only trials within a group count. A second table then gives the FDR and GARBE. Any other
-        label, such as emotion, is a condition of the probe.
 
         Parameters
         ----------
+        groups : mapping of str to label
+            A label that belongs to the speaker, such as sex: by speaker, or by each recording's id.
+            Only trials within a group count, and a second table gives the FDR and GARBE.
         conditions : mapping of str to label
-            The label of each speaker, or of each recording by its id.
+            Or a label of the probe, such as emotion, given alike. Every trial counts, under the
+            condition of its probe.
         fmr : float, optional
             The rate over all trials that sets the threshold; by default the result's.
         """
+        if (groups is None) == (conditions is None):
+            raise ParameterError("by takes either the speakers' groups, or conditions=.")
         fmr = self.settings["fmr"] if fmr is None else real(fmr, "fmr", 0, 1)
-        return break_down(self.rows, conditions, fmr, self.settings)
+        labels = groups if conditions is None else conditions
+        return break_down(self.rows, labels, conditions is None, fmr, self.settings)
 
     def styles(self) -> dict[str, Style]:
         """Return the colour and marker that each row has in every plot, by its label."""
@@ -163,7 +172,7 @@ class Evaluation(Report):
                 name = description.title(without=swept)
                 families[replace(row, name=_prefixed(row.source, name)).label].append((x, row))
         if not families and setting != "bytes":
-            raise ParameterError(f"No scheme here has a number for its setting {setting!r}.")
+            raise ParameterError(f"No scheme here has a number for its setting {shown(setting)}.")
         series = {}
         styles = self.styles()
         for family, points in families.items():

@@ -16,7 +16,6 @@ from roe._checks import Array, PathLike, as_path, whole
 from roe._files import write_text
 from roe.datasets import Trials
 from roe.datasets.speakers import TrialSpeakers
-from roe.errors import DataError
 from roe.evaluation.estimates import percent, rates_at
 from roe.metrics.binomial import NO_INTERVAL
 from roe.metrics.rates import FEW_VALUES, can_show, has_eer
@@ -156,12 +155,6 @@ def measure(
     if math.isnan(values["eer"]):
         intervals = replace(intervals, eer=NO_INTERVAL)
     return values | {"intervals": intervals, "scores": scores}
-
-
-def check_both_kinds(trials: Trials) -> None:
-    """Refuse trials on which there can be no error rate."""
-    if trials.labels.all() or not trials.labels.any():
-        raise DataError(f"An evaluation needs mated and non-mated trials, and has {trials}.")
 
 
 def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> list[Table]:

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import NOBODY, as_embeddings, rows_by_label, unit
+from roe._embeddings import NOBODY, rows_by_label, unit
 from roe.datasets import Embeddings, Trials
-from roe.datasets.embeddings import as_data, check_encoder
-from roe.datasets.overlap import check_mated_are_distinct
+from roe.datasets.embeddings import as_data
 from roe.datasets.speakers import TrialSpeakers, trial_speakers
 from roe.datasets.trials import as_trials
+from roe.datasets.validation import check_mated_are_distinct, check_trials
 from roe.evaluation.normalisation import Cohort
 from roe.keys import Key
 from roe.matching.base import Matcher, fast_forms
@@ -103,12 +103,11 @@ def score_trials(data: Embeddings, trials: Trials, scheme: Scheme, key: Key) -> 
 
 
 def bind(data: Embeddings, trials: Trials, probes: Embeddings) -> Design:
-    """Look up the trials' recordings, and refuse mated trials of a recording with itself."""
+    """Look up the trials' recordings, and check the trials."""
     members, pairs = trials.locate(data.ids, probes.ids, "the embeddings")
-    y = as_embeddings(probes.embeddings, data.embeddings.shape[1])
-    check_encoder(data.encoder, "the data", probes, "the probes")
+    check_trials(trials)
     check_mated_are_distinct(data, probes, members, pairs[trials.labels])
-    return Design(data.embeddings, members, y, pairs, trial_speakers(trials))
+    return Design(data.embeddings, members, probes.embeddings, pairs, trial_speakers(trials))
 
 
 def shared_key_scores(

@@ -13,8 +13,6 @@ from roe._checks import Array, by_name, choices, jobs, real, whole
 from roe._embeddings import as_embeddings
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.datasets.embeddings import as_data
-from roe.datasets.overlap import Footprint
-from roe.datasets.sampling import session_notes
 from roe.datasets.speakers import (
     TrialSpeakers,
     trial_speakers,
@@ -22,6 +20,7 @@ from roe.datasets.speakers import (
     with_speakers_of,
 )
 from roe.datasets.trials import as_trials
+from roe.datasets.validation import as_sides, check_trials, session_notes
 from roe.errors import DataError, ParameterError
 from roe.evaluation import scoring
 from roe.evaluation.normalisation import Cohort
@@ -31,15 +30,13 @@ from roe.evaluation.rows import (
     OUTSIDE,
     UNPROTECTED,
     Row,
-    check_both_kinds,
     measure,
     tabulate,
 )
 from roe.keys import Key
 from roe.metrics.rates import P_TARGET, as_scores
 from roe.schemes import Scheme
-from roe.schemes.affine import MAP_OWNER
-from roe.schemes.checks import check_scheme
+from roe.schemes.checks import check_experiment
 from roe.schemes.keyed import Keyed
 from roe.templates.format import stored_size
 
@@ -110,25 +107,20 @@ def evaluate(
     p_target = real(p_target, "p_target", 0, 1)
     scenarios = choices(scenarios, "scenarios", SCENARIOS)
     keys = experiment_keys(seed, n_keys)
-    sides = as_data(data), data if probes is None else as_data(probes, "probes")
+    sides = as_sides(data, probes)
     trials = make_trials(data, seed=seed) if trials is None else as_trials(trials)
-    trials = with_speakers_of(trials, *dict.fromkeys(sides))
-    design = scoring.bind(data, trials, sides[1])
-    check_both_kinds(trials)
-    for scheme in named.values():
-        check_scheme(scheme, design.x, design.members.shape[1])
-    notes = _data_notes(data, trials, n_keys)
-    maps = scoring.fitted_maps(named.values())
-    footprints = [(MAP_OWNER, affine.training) for affine in maps]
+    trials = with_speakers_of(trials, *sides)
+    design = scoring.bind(data, trials, sides[-1])
+    notes = [f"Means over {n_keys} key(s); sd is between keys."]
+    notes += session_notes([data]) if trials.is_drawn else []
     others = None
     if cohort is not None:
         x = as_embeddings(as_data(cohort, "cohort").embeddings, data.embeddings.shape[1])
-        footprints.append(("the cohort", Footprint.of(cohort)))
         others = Cohort(x, min(whole(cohort_top, "cohort_top", 2), len(x)))
         notes.append(f"Scores are normalised (AS-norm) by the closest {others.top} of {len(x):,}.")
-    for owner, footprint in footprints:
-        for side, used in zip(sides, design.used_rows(), strict=True):
-            footprint.check_apart(owner, side, used)
+    used = design.used_rows() if len(sides) == 2 else [np.union1d(*design.used_rows())]
+    notes += check_experiment(named.values(), sides, design.members.shape[1], used, cohort)
+    maps = scoring.fitted_maps(named.values())
     plan: list[tuple[str, Scheme, str]] = [
         *((name, cosine, UNPROTECTED) for name, cosine in scoring.baselines(maps).items()),
         *((name, one, scenario) for name, one in named.items() for scenario in scenarios),
@@ -176,10 +168,11 @@ def from_scores(
     -------
     Evaluation
     """
-    check_both_kinds(as_trials(trials))
+    trials = as_trials(trials)
     fmr = real(fmr, "fmr", 0, 1)
     p_target = real(p_target, "p_target", 0, 1)
     trials = trials if speakers is None else with_given_speakers(trials, speakers)
+    check_trials(trials)
     who = trial_speakers(trials)
     rows = []
     for name, given in by_name(scores, "scores").items():
@@ -245,12 +238,3 @@ def _result(
     about = {"source": trials.source, "count": len(trials), "sha256": trials.digest()}
     settings |= {"trials": about, "fmr": fmr, "p_target": p_target}
     return Evaluation(tabulate(rows, fmr, p_target), general + notes, settings, rows)
-
-
-def _data_notes(data: Embeddings, trials: Trials, n_keys: int) -> list[str]:
-    notes = [f"Means over {n_keys} key(s); sd is between keys."]
-    if trials.is_drawn:
-        notes += session_notes(data)
-    if data.unusable:
-        notes.append(f"{len(data.unusable)} recordings were unusable, and are in no trial.")
-    return notes

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from roe._checks import Array
+from roe._checks import Array, shown
 from roe.errors import ParameterError
 from roe.privacy.attacks.linkers import MATCHER
 from roe.privacy.divergence import Unlinkability
@@ -158,7 +158,7 @@ class Audit(Report):
         links = {**_measured(self.without_keys, "linkage"), **self.with_keys}
         function = function or MATCHER
         if function not in links:
-            raise ParameterError(f"function is one of {list(links)}, not {function!r}.")
+            raise ParameterError(f"function is one of {list(links)}, not {shown(function)}.")
         found = links[function]
         holds = "both keys" if function in self.with_keys else "no key"
         figures = f"D_sys\xa0{found.d_sys:.3f}\xa0(by\xa0chance\xa0{found.noise_floor:.3f})"
@@ -249,6 +249,7 @@ def _notes(study: Study) -> list[str]:
         notes.append(f"The attacks ran at effort={study.options.effort:g}. At 1 they are stronger.")
     return [
         *notes,
+        *study.notes,
         "These attacks are lower bounds: a failure to invert or to link is no proof of safety.",
     ]
 

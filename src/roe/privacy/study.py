@@ -100,6 +100,7 @@ class Study:
     people: People
     keys: Keys
     judge: Judge
+    notes: tuple[str, ...]
 
     @classmethod
     def prepare(cls, data: Embeddings, scheme: Scheme, options: Options) -> Study:
@@ -118,7 +119,7 @@ class Study:
         cosines = shared_key_scores(bind(data, trials, data), Cosine(), Key.from_seed(0))
         plain = metrics.threshold_at_fmr(cosines[~trials.labels], options.fmr)
         judge = Judge(people, keys.keyed("leaked"), keys.keyed("renewed"), threshold, plain)
-        return cls(data, trials, scheme, options, people, keys, judge)
+        return cls(data, trials, scheme, options, people, keys, judge, measured.notes)
 
     def leak(self, keyed: list[Keyed], rows: Array, purpose: str, effort: float = 1.0) -> Leak:
         """Return the leak of some recordings' templates under each of some keys."""

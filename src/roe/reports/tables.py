@@ -12,6 +12,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from roe._checks import shown
 from roe.errors import DependencyError, ParameterError
 
 Cell = str | int | float | None
@@ -97,18 +98,23 @@ class Table:
         for name in self.columns:
             if wanted in (name, re.sub(r" (%|\(.*\))$", "", name)):
                 return name
-        raise ParameterError(f"There is no column {wanted!r}. There are {list(self.columns)}.")
+        raise ParameterError(f"There is no column {shown(wanted)}. There are {list(self.columns)}.")
 
 
 def as_text(table: Table) -> str:
     """Return aligned plain text."""
     legend = map(one_line, table.legend.values())
-    return "\n".join([one_line(table.title), table._render("simple", one_line), *legend])
+    return "\n".join([one_line(table.title), table._render("simple", _printable), *legend])
+
+
+def _printable(text: str) -> str:
+    """Replace the prime of d′, which Windows' encodings lack."""
+    return one_line(text).replace("′", "'")
 
 
 def as_markdown(table: Table) -> str:
     """Return a pipe table."""
-    body = table._render("pipe", escape_markdown)
+    body = table._render("pipe", lambda text: escape_markdown(_printable(text)))
     legend = map(escape_markdown, table.legend.values())
     return "\n\n".join([f"**{escape_markdown(table.title)}**", body, *legend])
 
@@ -118,7 +124,9 @@ def as_latex(
 ) -> str:
     """Return a table environment, which needs the booktabs package."""
     if label and not re.fullmatch(r"[\w:./+-]+", label, re.ASCII):
-        raise ParameterError(f"A label holds letters, digits and :._/+- alone, unlike {label!r}.")
+        raise ParameterError(
+            f"A label holds letters, digits and :._/+- alone, unlike {shown(label)}."
+        )
     names = [name for name in table.columns if name not in table.spreads.values()]
     if columns is not None:
         names = [

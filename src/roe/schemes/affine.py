@@ -17,8 +17,7 @@ import numpy as np
 
 from roe._checks import Array, as_array
 from roe._embeddings import blocks, checked_embeddings, map_rows, unit
-from roe.datasets.embeddings import Embeddings
-from roe.datasets.overlap import Footprint
+from roe.datasets.footprint import Footprint
 from roe.errors import DataError, ParameterError, RoeError
 
 SHRINKAGE = 0.7
@@ -55,10 +54,6 @@ class AffineMap:
             return np.asarray((unit(rows.astype(np.float32)) - self.mean) @ self.matrix, np.float32)
 
         return map_rows(checked_embeddings(x, len(self.mean)), mapped, self.matrix.shape[1])
-
-    def check_unseen(self, data: Embeddings, rows: Array | None = None) -> None:
-        """Refuse recordings and speakers that the map was fitted on."""
-        self.training.check_apart(MAP_OWNER, data, rows)
 
     def to_record(self) -> dict[str, str | None]:
         """Return the arrays as text, to the bit."""

@@ -18,7 +18,7 @@ from typing import Any, final
 
 from numpy.typing import ArrayLike
 
-from roe._checks import Array
+from roe._checks import Array, shown
 from roe._embeddings import as_embeddings, average_of
 from roe.errors import ParameterError, SchemeError
 from roe.keys import Key
@@ -261,7 +261,7 @@ def as_scheme(scheme: object) -> Scheme:
     if not isinstance(scheme, Scheme):
         raise ParameterError(
             "A scheme is an instance of a subclass of roe.Scheme, such as roe.DenseRoE(), "
-            f"not {reprlib.repr(scheme)}."
+            f"not {shown(scheme)}."
         )
     return scheme
 

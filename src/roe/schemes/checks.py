@@ -9,7 +9,7 @@ never codes, and they may differ by a little more than their own spread.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,8 +18,12 @@ import numpy as np
 
 from roe._checks import Array, real
 from roe._embeddings import unit
+from roe.datasets.embeddings import Embeddings
+from roe.datasets.footprint import Footprint
+from roe.datasets.validation import check_data
 from roe.errors import SchemeError
 from roe.keys import Key
+from roe.schemes.affine import MAP_OWNER
 from roe.schemes.base import Scheme
 from roe.schemes.description import is_builtin
 from roe.schemes.keyed import Keyed
@@ -60,6 +64,23 @@ def check_scheme(scheme: Scheme, x: Array, n_enroll: int = 1) -> None:
             "rates would not be those of verify. Give each max, mean, norm or sort axis=-1, and "
             "put a torch network in eval mode."
         )
+
+
+def check_experiment(
+    schemes: Iterable[Scheme],
+    sides: Sequence[Embeddings],
+    n_enroll: int = 1,
+    rows: Sequence[Array] | None = None,
+    cohort: Embeddings | None = None,
+) -> list[str]:
+    """Check the data and the schemes of any experiment, and return the notes for its result."""
+    schemes = list(schemes)
+    seen = [(MAP_OWNER, one.fitted_map.training) for one in schemes if one.fitted_map]
+    seen += [] if cohort is None else [("the cohort", Footprint.of(cohort))]
+    notes = check_data(sides, seen, rows)
+    for scheme in schemes:
+        check_scheme(scheme, sides[0].embeddings, n_enroll)
+    return notes
 
 
 def checked_bits(scheme: Scheme, codes: Array) -> int:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from roe._checks import Array
+from roe._checks import Array, shown
 from roe.errors import HolderError, ParameterError, TooManyAttemptsError
 from roe.keys import Key, as_key
 from roe.schemes.masked import MAX_DIM, MODULUS, pad
@@ -58,7 +58,8 @@ class KeyHolder:
         The limits over all contexts. They slow a thief who questions the holder about every user.
     storage : str
         Where to count. With ``"redis://host:6379"`` the counts survive a restart and are shared
-        between processes. If the store cannot be reached, the holder refuses.
+        between holders that have a key in common. Run Redis with ``appendonly yes`` and
+        ``maxmemory-policy noeviction``. If it cannot be reached, the holder refuses.
     on_limit : function, optional
         Called with the `TooManyAttemptsError` of each request that a limit refuses. A ``scope`` of
         "total" may mean a theft. An exception from it is logged, and the request is still refused.
@@ -83,13 +84,16 @@ class KeyHolder:
     ) -> None:
         library()
         if on_limit is not None and not callable(on_limit):
-            raise ParameterError(f"on_limit must be a function of one error, not {on_limit!r}.")
+            raise ParameterError(
+                f"on_limit must be a function of one error, not {shown(on_limit)}."
+            )
         if attempts is None and total not in (None, TOTAL):
             warnings.warn("attempts=None turns off all limits, so total is ignored.", stacklevel=2)
         keys = [key, *([previous] if isinstance(previous, Key) else previous or ())]
         self._key = key
         self._keys = {key_id(as_key(one)): one for one in keys}
-        self._limiter = None if attempts is None else Limiter(attempts, total, storage)
+        ids = [one.hex() for one in reversed(self._keys)]
+        self._limiter = None if attempts is None else Limiter(attempts, total, storage, ids)
         self._attempts = attempts
         self._on_limit = on_limit
         self._lock = threading.Lock()

@@ -115,7 +115,7 @@ def calibrate(
         weights=Description(scheme).weights,
         scheme=scheme,
         encoder=data.encoder or population.probes.data.encoder,
-        notes=population.notes,
+        notes=measured.notes,
         behaviour=Behaviour.of(scheme, data.embeddings, n_enroll),
         normalisation=normalisation,
         stranger_limits=calibrate_limits(measured) if normalisation else None,

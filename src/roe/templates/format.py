@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from roe._checks import Array, whole
+from roe._checks import Array, shown, whole
 from roe._limits import setting
 from roe.errors import AuthenticationError, ParameterError, TemplateError
 from roe.keys import KEY_BYTES, Key, as_key
@@ -157,7 +157,7 @@ def context_parts(context: Context) -> tuple[str, ...]:
     if not usable or not any(map(str, parts)):
         raise ParameterError(
             "context must be a string or a tuple of strings and integers, and not empty: for "
-            f'example ("alice", encoder.id, 1), not {context!r}.'
+            f'example ("alice", encoder.id, 1), not {shown(context)}.'
         )
     return tuple(p if isinstance(p, str) else str(int(p)) for p in parts)
 

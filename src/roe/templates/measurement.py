@@ -16,13 +16,14 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import blocks
+from roe.datasets.validation import session_notes
 from roe.errors import DataError
 from roe.keys import Key
 from roe.metrics.binomial import LEVEL, NO_INTERVAL, Interval, Scores, Tally
 from roe.metrics.intervals import intervals_at
 from roe.metrics.rates import allowed_errors
 from roe.schemes.base import Scheme
-from roe.schemes.checks import check_scheme
+from roe.schemes.checks import check_experiment
 from roe.schemes.keyed import Keyed
 from roe.templates.population import MAX_MATED, Population
 
@@ -83,10 +84,8 @@ class Measurement:
         self.population = population
         self.scheme = scheme
         self.seed = seed
-        check_scheme(scheme, population.enrolled.x, population.n_enroll)
-        if affine := scheme.fitted_map:
-            for side in {population.enrolled, population.probes}:
-                affine.check_unseen(side.data)
+        notes = check_experiment([scheme], population.sets, population.n_enroll)
+        self.notes = (*session_notes(population.sets), *notes)
 
     def keyed(self, purpose: str, turn: int) -> Keyed:
         """Return the scheme under one of the measurement's keys."""

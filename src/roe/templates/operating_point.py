@@ -126,7 +126,7 @@ class OperatingPoint:
             verifiers = Simulation(measured, self.threshold, normalisation_of(self), users)
             fmr, fmr_interval = measured.fmr(verifiers.impostors_accepted(expected))
             fnmr, fnmr_interval = measured.fnmr(verifiers.owners_accepted(), OWNERS_LEVEL)
-        return Rates(fmr, fnmr, fmr_interval, fnmr_interval, population.notes)
+        return Rates(fmr, fnmr, fmr_interval, fnmr_interval, measured.notes)
 
     def save(self, path: PathLike) -> None:
         """Write a JSON file, with the map of a fitted scheme.

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import as_embeddings, rows_by_label
-from roe.datasets.embeddings import Embeddings, as_data, check_encoder, original_ids, speaker_index
-from roe.datasets.overlap import check_mated_are_distinct
-from roe.datasets.sampling import draw_trials, session_index, session_notes
+from roe._embeddings import rows_by_label
+from roe.datasets.embeddings import Embeddings, original_ids, speaker_index
+from roe.datasets.sampling import draw_trials, session_index
+from roe.datasets.validation import as_sides, check_mated_are_distinct
 from roe.errors import DataError
 
 MAX_MATED = 20_000
@@ -56,6 +56,8 @@ class Population:
     ----------
     enrolled, probes : Side
         One object, unless the probes come from another channel.
+    sets : list of Embeddings
+        The data of the one side, or of the two.
     users : ndarray
         The speakers who have enough recordings to enrol.
     """
@@ -63,17 +65,17 @@ class Population:
     def __init__(self, data: Embeddings, n_enroll: int, probes: Embeddings | None = None) -> None:
         self.n_enroll = n_enroll
         self.dim = data.embeddings.shape[1]
-        self._sets = [data] if probes is None or probes is data else [data, _checked(probes, data)]
-        for one in self._sets:
+        self.sets = as_sides(data, probes)
+        for one in self.sets:
             speaker_index(one)  # refuses recordings without a speaker
-        names, self._who = np.unique_inverse(np.concatenate([one.speakers for one in self._sets]))
+        names, self._who = np.unique_inverse(np.concatenate([one.speakers for one in self.sets]))
         self.n_speakers = len(names)
-        self._originals = np.concatenate([original_ids(one) for one in self._sets])
-        groups = np.concatenate([one.groups for one in self._sets])
+        self._originals = np.concatenate([original_ids(one) for one in self.sets])
+        groups = np.concatenate([one.groups for one in self.sets])
         self._sessions = session_index(self._who, groups, self._originals)
         sides = [
             Side(one, self._who[rows], self._sessions[rows], len(names), n_enroll)
-            for one, rows in zip(self._sets, np.s_[: len(data), len(data) :], strict=False)
+            for one, rows in zip(self.sets, np.s_[: len(data), len(data) :], strict=False)
         ]
         self.enrolled = sides[0]
         self.probes = sides[-1]
@@ -85,11 +87,6 @@ class Population:
                 "The probes share no speaker with the enrolments. Give each person the same label "
                 "in both, or owners would count as impostors."
             )
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What a reader must know about the data."""
-        return tuple(dict.fromkeys(note for one in self._sets for note in session_notes(one)))
 
     @property
     def n_pairs(self) -> int:
@@ -123,9 +120,3 @@ class Population:
         pairs = pairs[~is_copy.any(axis=1)] - [0, first_probe]
         check_mated_are_distinct(self.enrolled.data, self.probes.data, members, pairs)
         return members, pairs
-
-
-def _checked(probes: Embeddings, data: Embeddings) -> Embeddings:
-    check_encoder(data.encoder, "the data", as_data(probes, "probes"), "the probes")
-    as_embeddings(probes.embeddings, data.embeddings.shape[1])
-    return probes

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import as_matrix, checked_embeddings
-from roe.audio.loading import is_file, naming
+from roe.audio.loading import naming
+from roe.audio.sources import Source, as_sources, is_file
 from roe.audio.waveform import READY, with_origin
-from roe.encoders.inputs import AudioReader, as_recordings
+from roe.encoders.inputs import AudioReader
 from roe.encoders.protocol import Encoder, embed_waves
 from roe.errors import AudioError, ParameterError
 from roe.templates.verification import as_probe
@@ -35,11 +36,11 @@ class Embedder:
         if self._encoder is None:
             _refuse_audio(given, sample_rate)
             return as_probe(given, self._dim)
-        recordings, _ = as_recordings(given, rows_are_recordings=False)
-        if len(recordings) != 1:
-            raise ParameterError(f"An attempt is one recording, not {len(recordings)}.")
-        wave = AudioReader(sample_rate).preprocessed(recordings[0])
-        with naming(recordings[0]):
+        sources = list(islice(as_sources(given, sample_rate)[0], 2))
+        if len(sources) != 1:
+            raise ParameterError(f"An attempt is one recording, not {'several' if sources else 0}.")
+        wave = AudioReader().preprocessed(sources[0])
+        with naming(sources[0]):
             return self._embed(wave)
 
     def enrolment(self, given: Any, sample_rate: float | None) -> tuple[Array, list[str]]:
@@ -47,35 +48,32 @@ class Embedder:
         if self._encoder is None:
             _refuse_audio(given, sample_rate)
             x = as_matrix(checked_embeddings(given, self._dim))
-            labels = [_label(number, None) for number in range(len(x))]
+            labels = [f"recordings[{number}]" for number in range(len(x))]
         else:
-            recordings, _ = as_recordings(given, rows_are_recordings=False)
-            if not recordings:
+            sources = enumerate(as_sources(given, sample_rate)[0])
+            embedded = dict(self._one_voice(number, source) for number, source in sources)
+            if not embedded:
                 raise ParameterError("An enrolment needs at least one recording.")
-            labels = [_label(number, one) for number, one in enumerate(recordings)]
-            pairs = zip(recordings, labels, strict=True)
-            x = np.stack([self._one_voice(one, sample_rate, label) for one, label in pairs])
+            x = np.stack(list(embedded.values()))
+            labels = list(embedded)
         voices.check_recordings(x, self._limit, labels)
         return x, labels
 
-    def _one_voice(self, recording: Any, sample_rate: float | None, label: str) -> Array:
+    def _one_voice(self, number: int, source: Source) -> tuple[str, Array]:
+        """Return a recording's name for messages, and its embedding."""
+        label = f"recordings[{number}]" + (f" ({source.name})" if source.name else "")
         try:
-            wave = AudioReader(sample_rate).preprocessed(recording)
+            wave = AudioReader().preprocessed(source)
             voices.check_recording(wave, self._embed, self._limit, label)
-            return self._embed(wave)
+            return label, self._embed(wave)
         except AudioError as error:
-            error.args = (f"In {label.partition(' ')[0]}: {error}",)
+            error.args = (f"In recordings[{number}]: {error}",)
             raise
 
     def _embed(self, wave: Array) -> Array:
         assert self._encoder is not None
         with self._turn:
             return np.asarray(embed_waves(self._encoder, [with_origin(wave, READY)])[0])
-
-
-def _label(number: int, recording: object) -> str:
-    path = f" ({os.fsdecode(recording)})" if isinstance(recording, str | os.PathLike) else ""
-    return f"recordings[{number}]{path}"
 
 
 def _refuse_audio(given: Any, sample_rate: float | None) -> None:

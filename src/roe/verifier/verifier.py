@@ -52,8 +52,9 @@ class Verifier:
     encoder : Encoder, optional
         The one that the point was calibrated for. Without it, "recordings" are embeddings.
     path : str or path, optional
-        An SQLite file, which is created for its owner alone if it is new. It is refused if it was
-        made with another key, encoder or scheme. By default the users are kept in memory.
+        An SQLite file, which is created if it is new: on POSIX systems, for its owner alone. It is
+        refused if it was made with another key, encoder or scheme. By default the users are kept
+        in memory.
     max_failures : int or None
         After so many failures in a row, a user is locked until `unlock`. None never locks.
 

@@ -6,13 +6,13 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from roe._checks import Array, PathLike, as_array, jobs, some, whole
-from roe.datasets.corpus import Corpus
+from roe._checks import Array, PathLike, as_array, jobs, real, some, whole
+from roe.datasets.corpus import WHOLE_FILE, Corpus
 from roe.datasets.embeddings import Embeddings, copy_id
 from roe.datasets.pipeline import cache as disk
 from roe.datasets.pipeline.job import AudioFile, Item, Job
@@ -20,6 +20,7 @@ from roe.encoders.protocol import Encoder, as_encoder
 from roe.errors import DataError, ParameterError
 
 STEPS = ("remove_offset", "level", "keep_speech")
+PREPARED = 16  # recordings of one file that a thread prepares ahead. The caller does the rest
 CHUNK = 32  # recordings for each task that carries a copy of the encoder to another process
 
 
@@ -65,7 +66,7 @@ def embed(
         keyed by the audio, the preprocessing and ``encoder.id``. By default none are kept.
         True means roe/embeddings under $XDG_CACHE_HOME or ~/.cache.
     max_seconds : float
-        Longer files are unusable.
+        Longer recordings are unusable. A file may be longer, if its segments are not.
     n_jobs : int, optional
         How many workers; by default, a thread for each core. The embeddings do not depend on it.
         An encoder or `degrade` without ``thread_safe = True`` is called in order, by one thread.
@@ -87,6 +88,7 @@ def embed(
     seed = whole(seed, "seed", 0)
     sources = _sources(corpus, channel, track)
     steps = _steps(preprocess)
+    max_seconds = real(max_seconds, "max_seconds", 0)
     job = Job(encoder, steps, degrade, copies, seed, disk.cache_folder(cache), max_seconds)
     items = []
     with tqdm(desc="Embedding", total=len(corpus), unit="file", disable=not progress) as bar:
@@ -123,10 +125,14 @@ def _run(job: Job, sources: list[AudioFile], n_jobs: int | None) -> Iterator[Ite
             ) from error
         size = min(CHUNK, -(-len(sources) // workers))
     elif not job.is_parallel:  # the threads only prepare, and this one calls the encoder
+
+        def start(source: AudioFile) -> Iterator[Item]:
+            items = job.prepare(source)
+            return chain(list(islice(items, PREPARED)), items)
+
         with ThreadPoolExecutor(workers) as pool:
-            files = _bounded_map(
-                pool, lambda source: list(job.prepare(source)), sources, 2 * workers
-            )
+            ahead = _bounded_map(pool, start, sources, 2 * workers)
+            files = ahead if workers > 1 else map(job.prepare, sources)
             yield from job.embed(chain.from_iterable(files))
         return
     tasks = (delayed(job.run)(sources[i : i + size]) for i in range(0, len(sources), size))
@@ -168,7 +174,7 @@ def _sources(
     """Gather the segments of each file, so that it is decoded once."""
     channels = _for_each(channel, "channel", len(corpus))
     tracks = _for_each(track, "track", len(corpus))
-    segments = corpus.segments or [None] * len(corpus)
+    segments = corpus.segments or [WHOLE_FILE] * len(corpus)
     files = list(zip(corpus.paths, channels, tracks, strict=True))
     _check_one_speaker_each(corpus, enumerate(zip(files, segments, strict=True)))
     sources: dict[object, AudioFile] = {}

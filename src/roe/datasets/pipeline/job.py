@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -14,16 +13,16 @@ import numpy as np
 
 from roe._checks import Array, as_array
 from roe.audio.augmentation import random_channel
-from roe.audio.loading import load_one_voice
+from roe.audio.excerpts import Excerpts
 from roe.audio.preprocessing import VERSION, preprocess
-from roe.audio.waveform import READY, with_origin
+from roe.audio.sources import File
+from roe.audio.waveform import UNPROCESSED, with_origin
 from roe.audio.waves import SAMPLE_RATE
 from roe.datasets.corpus import Segment
 from roe.datasets.pipeline import cache as disk
 from roe.encoders.protocol import Encoder, embed_waves
 from roe.errors import AudioError, EmbeddingError
 
-MAX_OVERSHOOT = 0.5  # seconds by which a segment may end after its file, as in Kaldi
 DRAWS = 5  # of a channel for one copy, since a harsh one can leave too little speech
 
 
@@ -33,7 +32,7 @@ class AudioFile(NamedTuple):
     path: Path
     channel: int | None
     track: int | None
-    segments: dict[int, Segment | None]
+    segments: dict[int, Segment]
 
 
 @dataclass
@@ -79,8 +78,9 @@ class Job:
         """Yield each recording and copy: preprocessed, found in the cache, or refused."""
         items = [Item(source.path, row) for row in source.segments]
         try:
-            whole = load_one_voice(
-                source.path, None, source.channel, source.track, self.max_seconds
+            segments = list(source.segments.values())
+            audio = Excerpts(
+                File(source.path), segments, source.channel, source.track, self.max_seconds
             )
         except AudioError as error:
             for item in items:
@@ -89,7 +89,7 @@ class Job:
             return
         for item in items:
             try:
-                wave = _cut(whole, source.segments[item.row])
+                wave = audio.cut(*source.segments[item.row])
                 item.audio_digest = hashlib.sha256(np.ascontiguousarray(wave).data).digest()
                 wave = as_array(self.degrade(wave), "Degraded audio") if self.degrade else wave
                 self._fill(item, wave)
@@ -120,7 +120,7 @@ class Job:
         if item.result is not None:
             return
         if self.steps is None:
-            item.wave = with_origin(wave, READY)
+            item.wave = with_origin(wave, UNPROCESSED)
         else:
             options: dict[str, Any] = {"max_seconds": self.max_seconds + 1, **self.steps}
             item.wave = preprocess(wave, SAMPLE_RATE, **options)
@@ -167,17 +167,3 @@ class Job:
         from roe.audio.inference import one_thread  # here, because it loads torch
 
         return one_thread()
-
-
-def _cut(wave: Array, segment: Segment | None) -> Array:
-    if segment is None:
-        return wave
-    start, end = segment
-    seconds = len(wave) / SAMPLE_RATE
-    if start >= seconds or seconds + MAX_OVERSHOOT < end < math.inf:
-        raise AudioError(
-            f"The segment from {start:g} to {end:g} s is not within the file, which lasts "
-            f"{seconds:.2f} s. Times are in seconds."
-        )
-    # A copy, because segments may overlap, and a custom function may change its input.
-    return wave[round(start * SAMPLE_RATE) : round(min(end, seconds) * SAMPLE_RATE)].copy()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from roe._checks import PathLike, as_path
+from roe._checks import PathLike, as_path, shown
 from roe.audio.decoding import has_audio
 from roe.datasets.corpus import Corpus
 from roe.datasets.readers.trial_lists import read_trials
@@ -140,7 +140,7 @@ def timit(root: PathLike, *, subset: str | None = None, include_sa: bool = False
         TIMIT has one session for each speaker, so each recording is a group of its own.
     """
     if subset not in (None, "train", "test"):
-        raise ParameterError(f"subset is 'train', 'test' or None, not {subset!r}.")
+        raise ParameterError(f"subset is 'train', 'test' or None, not {shown(subset)}.")
     layout = rf"/((?:{subset or 'train|test'})/dr[1-8]/([^/]+)/(s[aix])\d+)\.wav(\.wav)?$"
 
     def describe(path: Path) -> Entry | None:

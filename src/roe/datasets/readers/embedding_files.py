@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from roe._checks import Array, PathLike, as_path
+from roe._checks import Array, PathLike, as_path, shown
 from roe.datasets.embeddings import FORMAT, Embeddings
 from roe.datasets.readers import tables
 from roe.datasets.readers.kaldi import read_kaldi
@@ -66,6 +66,8 @@ def load_embeddings(
         data = _from_mapping(path)
     else:
         data = _from_file(as_path(path), columns or {})
+    if data.embeddings.dtype == np.float16:  # small on disk, but torch will not mix it with float32
+        data.embeddings = data.embeddings.astype(np.float32)
     return with_speakers(data, utt2spk)
 
 
@@ -85,11 +87,9 @@ def builtin(encoder: str = "ge2e") -> Embeddings:
     Embeddings
         In float32, with chapters as groups.
     """
-    if encoder not in BUILTIN:
-        raise ParameterError(f"The built-in embeddings are {BUILTIN}, not {encoder!r}.")
-    data = load_embeddings(Path(__file__).parents[1] / f"librispeech-{encoder}.npz")
-    data.embeddings = data.embeddings.astype("float32")  # the file holds float16, to be small
-    return data
+    if not isinstance(encoder, str) or encoder not in BUILTIN:
+        raise ParameterError(f"The built-in embeddings are {BUILTIN}, not {shown(encoder)}.")
+    return load_embeddings(Path(__file__).parents[1] / f"librispeech-{encoder}.npz")
 
 
 def _from_mapping(content: Any) -> Embeddings:

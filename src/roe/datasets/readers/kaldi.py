@@ -18,7 +18,7 @@ import numpy as np
 
 from roe._checks import Array, PathLike, as_path
 from roe.datasets.embeddings import Embeddings
-from roe.datasets.readers.text import is_command, two_columns
+from roe.datasets.readers.text import check_unambiguous, is_command, two_columns
 from roe.datasets.readers.vectors import from_vectors, reading, with_speakers
 from roe.datasets.trials import AUDIO_SUFFIX
 from roe.errors import DataError
@@ -112,6 +112,8 @@ def _read_scp(path: Path) -> Iterator[tuple[str, Array]]:
 
 def _candidate_paths(written: str, scp: Path) -> list[Path]:
     """Return the paths that an archive may have, with the closest to the written one first."""
+    with suppress(OSError):
+        check_unambiguous(Path(written), scp)
     parts = PureWindowsPath(written).parts
     folders = scp.absolute().parents
     moved = [
@@ -164,7 +166,9 @@ def _parse_binary(file: BinaryIO) -> Array:
     if kind[:2] != b"CM":
         dtype = {b"F": "<f4", b"D": "<f8"}[kind[:1]]
         axes = {b"V ": 1, b"M ": 2}[kind[1:]]
-        return numbers(dtype, *[1, *struct.unpack("<" + "xi" * axes, file.read(5 * axes))][-2:])
+        shape = struct.unpack("<" + "xi" * axes, file.read(5 * axes))
+        rows, columns = shape if axes == 2 else (1, *shape)
+        return numbers(dtype, rows, columns)
     file.read(kind != b"CM ")
     low, span, rows, columns = struct.unpack("<ffii", file.read(16))
     if kind != b"CM ":

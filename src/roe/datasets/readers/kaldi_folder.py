@@ -10,8 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from roe._checks import PathLike, as_path, some
-from roe.datasets.corpus import Corpus, Segment
-from roe.datasets.readers.text import is_command, parse_number, read_table, read_utt2spk
+from roe.datasets.corpus import WHOLE_FILE, Corpus, Segment
+from roe.datasets.readers.text import (
+    check_unambiguous,
+    is_command,
+    parse_number,
+    read_table,
+    read_utt2spk,
+)
 from roe.errors import DataError
 
 
@@ -41,7 +47,7 @@ def kaldi_data(root: PathLike) -> Corpus:
     if has_segments:
         utterances = _read_segments(root / "segments", files)
     else:
-        utterances = {name: _Utterance(name, (0, math.inf)) for name in files}
+        utterances = {name: _Utterance(name, WHOLE_FILE) for name in files}
     listing = "segments" if has_segments else "wav.scp"
     if missing := [name for name in utterances if name not in speakers]:
         raise DataError(f"{root / 'utt2spk'} has no speaker for these of {listing}:{some(missing)}")
@@ -70,7 +76,9 @@ def _read_files(path: Path) -> dict[str, Path]:
     written_paths = {name: as_path(written) for name, (_, written) in table.items()}
     # One folder serves all lines, so that files of two copies of a corpus are never mixed.
     relative = [file for file in written_paths.values() if not file.is_absolute()]
-    folders = [Path.cwd(), *path.absolute().parents]
+    for file in relative:
+        check_unambiguous(file, path)
+    folders = [Path.cwd(), *path.resolve().parents, *path.absolute().parents]
     found = (folder for folder in folders if any((folder / file).is_file() for file in relative))
     start = next(found, Path.cwd())
     return {name: start / file for name, file in written_paths.items()}

@@ -10,14 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from roe._checks import Array, as_array
-from roe.datasets.embeddings import Embeddings
+from roe.datasets.embeddings import LABELS, Embeddings
 from roe.datasets.readers import text
 from roe.datasets.readers.vectors import stack_vectors
 from roe.errors import DataError, ParameterError
 
 Roles: TypeAlias = Mapping[str | int, str | None]
 
-LABELS = ("ids", "speakers", "groups")
 VECTORS = "embeddings"
 INDEX_HEADINGS = ("", "unnamed:0", "index")  # what pandas calls its index
 IN_MEMORY = (
@@ -38,9 +37,10 @@ def from_frame(frame: Any, columns: Roles) -> Embeddings:
         x = stack_vectors(found.get("ids", range(len(frame))), found[VECTORS])
     else:
         dimensions = [heading for place, heading in enumerate(headings) if place not in roles]
-        for heading in dimensions:
+        # A column of vectors comes first, since naming it settles all the other columns.
+        for heading in sorted(dimensions, key=lambda name: -np.ndim(next(iter(frame[name]), 0))):
             if np.asarray(frame[heading]).dtype.kind not in "biuf":
-                raise DataError(f"The column {heading!r} does not hold numbers. {_advice(heading)}")
+                raise _not_numbers(heading, next(iter(frame[heading]), None))
         x = as_array(frame[dimensions].to_numpy(), "The data frame")
         x = x[:, _order(dimensions)]
     return Embeddings(x, *map(found.get, LABELS))
@@ -87,6 +87,15 @@ def from_lines(lines: list[str], path: Path, columns: Roles) -> Embeddings:
         if role
     }
     return Embeddings(x, *map(labels.get, LABELS))
+
+
+def _not_numbers(heading: object, first: Any) -> DataError:
+    if np.ndim(first) > 0:
+        return DataError(
+            f"The column {heading!r} holds vectors. If they are the embeddings, pass "
+            f"columns={{{heading!r}: 'embeddings'}}."
+        )
+    return DataError(f"The column {heading!r} does not hold numbers. {_advice(heading)}")
 
 
 def _advice(heading: object) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import csv
+import filecmp
 import math
 import reprlib
 from collections.abc import Callable, Iterator
@@ -129,6 +130,19 @@ def parses(parse: Callable[[str], object], text: str) -> bool:
     except DataError:
         return False
     return True
+
+
+def check_unambiguous(written: Path, listing: Path) -> None:
+    """Refuse a relative path that names different files from here and from the list's folders."""
+    if written.is_absolute() or not (here := Path.cwd() / written).is_file():
+        return
+    near = (folder / written for folder in listing.resolve().parents)
+    there = next((path for path in near if path.is_file()), here)
+    if not here.samefile(there) and not filecmp.cmp(here, there, shallow=False):
+        raise DataError(
+            f"{listing}: the relative path {written} names two different files, {here} and "
+            f"{there}. Work from the folder that its paths start from, or make them absolute."
+        )
 
 
 def is_command(place: str) -> bool:

@@ -54,8 +54,11 @@ def read_trials(
         warnings.warn(f"{path}: {spoofed:,} spoofed trial(s) are set aside.", stacklevel=2)
         source += f", less {spoofed:,} spoofed trial(s)"
         labels, pairs = labels[labels != SPOOFED], pairs[labels != SPOOFED]
-    keys = np.sort(2 * _keys(pairs, len(ids)) + (labels == 1))
-    if len(clashes := keys[1:][keys[1:] ^ keys[:-1] == 1] // 2):
+    keys = _keys(pairs, len(ids))
+    mated = np.sort(keys[labels == 1])
+    non_mated = np.sort(keys[labels != 1])
+    is_also_mated = np.searchsorted(mated, non_mated, "right") > np.searchsorted(mated, non_mated)
+    if len(clashes := np.unique(non_mated[is_also_mated])):
         raise DataError(
             f"{path} has trials that are both mated and non-mated. If another column tells them "
             "apart, pass it as 'side' in columns=:"

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 
-from roe._checks import Array, PathLike, as_path, whole
-from roe.audio.loading import Source, is_file
-from roe.audio.waves import rate_of
+from roe._checks import Array, PathLike, as_path, shown, whole
+from roe.audio.sources import Recording, Samples, as_sources
+from roe.audio.waves import SAMPLE_RATE
 from roe.encoders.base import MIN_SAMPLES, WINDOW, equal_windows
 from roe.encoders.checkpoints import State, fingerprint, read_checkpoint
-from roe.encoders.inputs import AudioReader, as_recordings
+from roe.encoders.inputs import AudioReader
 from roe.encoders.rawnet3.network import TAPS, FrontEnd, Trunk
 from roe.encoders.rawnet3.weights import download, network_tensors
 from roe.encoders.torch_encoder import TorchEncoder
@@ -33,6 +33,7 @@ class RawNet3(TorchEncoder):
     """
 
     _own_batch_samples = 0
+    _accelerator_samples = 72 * SAMPLE_RATE  # about 2 GB, in short clips, which take the most
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class RawNet3(TorchEncoder):
     ) -> None:
         super().__init__(device)
         if precision not in PRECISIONS:
-            raise ParameterError(f"precision is one of {list(PRECISIONS)}, not {precision!r}.")
+            raise ParameterError(f"precision is one of {list(PRECISIONS)}, not {shown(precision)}.")
         state = network_tensors(state)
         stride = whole(stride, "stride", 1, TAPS)
         self.id = f"rawnet3-{fingerprint(state)}-stride{stride}-{precision}"
@@ -89,7 +90,7 @@ class RawNet3(TorchEncoder):
 
     def embed_crops(
         self,
-        wave: Source | Sequence[Source],
+        wave: Recording | Iterable[Recording],
         samples: int = 64_000,
         *,
         sample_rate: float | None = None,
@@ -111,11 +112,12 @@ class RawNet3(TorchEncoder):
         ndarray of shape (10, dim), or (len(wave), 10, dim)
         """
         samples = whole(samples, "samples", self._shortest, WINDOW)
-        recordings, single = as_recordings(wave, rows_are_recordings=True)
+        sources, single = as_sources(wave, sample_rate, rows_are_recordings=True)
         embeddings = []
-        for recording in recordings:
-            rate = sample_rate if is_file(recording) else rate_of(recording, sample_rate)
-            one = self._usable(AudioReader(rate).unprocessed(recording))
+        for source in sources:
+            if isinstance(source, Samples):
+                source.known_rate()
+            one = self._usable(AudioReader().unprocessed(source))
             one = np.resize(one, samples + 1) if len(one) < samples else one
             starts = np.arange(CROPS) * (len(one) - samples) // (CROPS - 1)
             distinct, which = np.unique(starts, return_inverse=True)

@@ -97,7 +97,8 @@ def _overlap_as_sets(codes: Array, left: Array, right: Array) -> Array:
 
     values = np.unique_inverse(codes)[1].ravel()
     rows = np.repeat(np.arange(len(codes)), codes.shape[1])
-    sets = csr_array((np.ones(len(rows), bool), (rows, values))).astype(np.float32)
+    counts = csr_array((np.ones(len(rows), np.float32), (rows, values)))
+    sets = (counts > 0).astype(np.float32)
     sizes = sets.sum(axis=1)
     parts = blocks(len(left), codes.shape[1])
     shared = np.concatenate([(sets[left[p]] * sets[right[p]]).sum(axis=1) for p in parts])

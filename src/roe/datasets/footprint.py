@@ -1,20 +1,18 @@
-"""Refusing data that is on both sides of a measurement, which makes the result optimistic."""
+"""Refusing test data that a fitted map or a cohort has seen, which makes results optimistic."""
 
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from roe._checks import Array, some
-from roe._embeddings import NOBODY, blocks, unit
-from roe.datasets.embeddings import UNKNOWN, Embeddings, check_encoder, original_ids
+from roe._embeddings import blocks, unit
+from roe.datasets.embeddings import UNKNOWN, Embeddings, check_encoder
 from roe.errors import DataError
-
-SAME_RECORDING = 1e-6  # 1 − cosine; rounding to float16 gives a twentieth of this
-FEWEST_DIMENSIONS = 8  # with fewer, two recordings can be that close by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +47,17 @@ class Footprint:
                 f"{count:,} of these recordings are also in {owner}, which makes every result "
                 "optimistic. Use other speakers, as in data[~np.isin(data.speakers, used)]."
             )
-        names = np.setdiff1d(data.speakers[rows], [UNKNOWN])
+        is_labelled = UNKNOWN not in data.speakers
+        names = np.unique(
+            data.speakers[rows] if is_labelled else _possible_speakers(data.ids[rows])
+        )
         shared = names[np.isin(_speaker_digests(names, self.recordings), self.speakers)]
+        if len(shared) and not is_labelled:
+            raise DataError(
+                f"The ids of these recordings name {len(shared):,} speakers of {owner}, which "
+                "makes every result optimistic. Use other speakers. If the names only look alike, "
+                f"give the Embeddings their speakers. They are:{some(shared.tolist(), 5)}"
+            )
         if len(shared):
             raise DataError(
                 f"{len(shared):,} of these speakers are also in {owner}, which makes every result "
@@ -74,38 +81,15 @@ def fingerprints(x: Array, rows: Array | None = None) -> Array:
     )
 
 
-def check_mated_are_distinct(
-    data: Embeddings, probes: Embeddings, members: Array, pairs: Array
-) -> None:
-    """Refuse mated pairs, as (row of `members`, row of `probes`), of a recording with itself."""
-    trial, column = np.nonzero(members[pairs[:, 0]] != NOBODY)
-    left = members[pairs[trial, 0], column]
-    right = pairs[trial, 1]
-    enrolled_ids = original_ids(data)
-    probe_ids = enrolled_ids if probes is data else original_ids(probes)
-    dim = data.embeddings.shape[1]
-    tolerance = SAME_RECORDING if dim >= FEWEST_DIMENSIONS else 1e-14
-    same_id = np.empty(len(left), bool)
-    same_embedding = np.empty(len(left), bool)
-    for block in blocks(len(left), dim):
-        a = unit(data.embeddings[left[block]])
-        b = unit(probes.embeddings[right[block]])
-        same_embedding[block] = np.einsum("ij,ij->i", a, b) > 1 - tolerance
-        same_id[block] = enrolled_ids[left[block]] == probe_ids[right[block]]
-    if same_id.any():
-        raise DataError(
-            f"In {same_id.sum():,} mated trials the probe is part of its own enrolment, which "
-            "makes every result optimistic. Leave these out of the models, or out of the "
-            f"trials:{some(np.unique(probes.ids[right[same_id]]).tolist())}"
-        )
-    if same_embedding.any():
-        twins = zip(data.ids[left[same_embedding]], probes.ids[right[same_embedding]], strict=True)
-        raise DataError(
-            f"{same_embedding.sum():,} mated trials compare one recording with itself under "
-            "another id, which makes every result optimistic. Keep one of each pair, with "
-            "data[mask] and, for a trial list, trials.restricted_to(data.ids):"
-            + some([f"{a} and {b}" for a, b in twins])
-        )
+def _possible_speakers(ids: Array) -> list[str]:
+    """Return what may name a speaker in some ids: each folder, and each start of a name."""
+    found = set()
+    for name in ids.tolist():
+        *folders, file = re.split(r"[/\\]", name)
+        found.update(folders)
+        for part in (*folders, file):
+            found.update(part[: mark.start()] for mark in re.finditer(r"[-_ #]", part))
+    return sorted(found)
 
 
 def _speaker_digests(names: Array, recordings: Array) -> Array:

@@ -1,0 +1,152 @@
+"""Deciding what was given: a file, samples, samples with their rate, or a collection of those."""
+
+from __future__ import annotations
+
+import array
+import numbers
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roe._checks import PathLike, shortened
+from roe.audio.waveform import origin_of
+from roe.audio.waves import SAMPLE_RATE, check_rate
+from roe.errors import AudioError
+
+Recording: TypeAlias = PathLike | IO[bytes] | bytes | ArrayLike | Mapping[str, Any]
+
+# The keys of Hugging Face's datasets, and of pyannote.
+MAPPINGS = (("array", "sampling_rate"), ("waveform", "sample_rate"))
+ACCEPTED = (
+    "A recording is a path, a binary file, a file's bytes, an array of samples, a pair of samples "
+    "and their rate, or a mapping with the keys array and sampling_rate, or waveform and "
+    "sample_rate. embed also takes any iterable of those."
+)
+
+
+@dataclass(frozen=True)
+class File:
+    """A path, an open binary file, or the bytes of a file."""
+
+    content: Any
+
+    @property
+    def name(self) -> str | None:
+        """The file's name for a message, if it has one."""
+        is_path = isinstance(self.content, str | os.PathLike)
+        name = self.content if is_path else getattr(self.content, "name", None)
+        return shortened(os.fsdecode(name)) if isinstance(name, str | os.PathLike) else None
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Samples in memory, with their rate if it is known."""
+
+    values: Any
+    rate: float | None
+    name = None
+
+    def known_rate(self) -> float:
+        """Return the rate, which is never guessed."""
+        if self.rate is None:
+            raise AudioError(
+                "The sample rate of these samples is unknown. It is never guessed, because at a "
+                "wrong one all voices sound alike. Pass sample_rate=..., or the file itself. To "
+                "embed 16 kHz samples exactly as they are, pass embed preprocess=False."
+            )
+        return self.rate
+
+
+Source: TypeAlias = File | Samples
+
+
+def as_source(given: Any, sample_rate: float | None = None) -> Source:
+    """Return one recording. A `sample_rate` must agree with any that it states itself."""
+    source = _classify(given)
+    if source is None:
+        raise _refusal(given)
+    if sample_rate is None:
+        return source
+    if isinstance(source, File):
+        raise AudioError(
+            "A file states its own sample rate, so leave sample_rate out. If these are raw bytes "
+            "of 16-bit mono PCM, pass np.frombuffer(data, np.int16). Any other raw format, such as "
+            "µ-law, must be decoded first."
+        )
+    if source.rate not in (None, check_rate(sample_rate)):
+        how = "roe has already resampled it" if origin_of(source.values) else "it says so itself"
+        raise AudioError(
+            f"This recording is at {source.rate:g} Hz, because {how}, and not at {sample_rate} Hz. "
+            "Leave sample_rate out."
+        )
+    return Samples(source.values, check_rate(sample_rate))
+
+
+def as_sources(
+    given: Any, sample_rate: float | None, *, rows_are_recordings: bool = False
+) -> tuple[Iterator[Source], bool]:
+    """Return one recording or those of a collection, and whether it was a single one.
+
+    A collection is read as it is needed. Its `sample_rate` is for the samples that state none.
+    """
+    source = _classify(given)
+    is_batch = rows_are_recordings and getattr(given, "ndim", 1) > 1
+    if source is not None and not is_batch:
+        return iter([as_source(source, sample_rate)]), True
+    if isinstance(given, Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable):
+        raise _refusal(given)
+    return (_with_default_rate(as_source(item), sample_rate) for item in given), False
+
+
+def is_file(given: object) -> bool:
+    """Tell whether this is a path, bytes or an open file."""
+    if isinstance(given, memoryview):
+        return given.format in "Bc"
+    return isinstance(given, str | os.PathLike | bytes | bytearray) or hasattr(given, "read")
+
+
+def _classify(given: Any) -> Source | None:
+    """Return a single recording as what it is, and None for anything else."""
+    if isinstance(given, File | Samples):
+        return given
+    if is_file(given):
+        return File(given)
+    pairs: list[Any] = []
+    if isinstance(given, Mapping):
+        pairs = [(given[a], given[b]) for a, b in MAPPINGS if a in given and b in given]
+    elif isinstance(given, list | tuple) and len(given) == 2:
+        pairs = [given, given[::-1]]
+    for values, rate in pairs:
+        if _is_number(rate) and _are_samples(values):
+            return as_source(values, rate)
+    if _are_samples(given):
+        return Samples(given, SAMPLE_RATE if origin_of(given) else None)
+    return None
+
+
+def _are_samples(given: Any) -> bool:
+    if isinstance(given, list | tuple):
+        return bool(given) and all(map(_is_number, given[:2]))
+    if hasattr(given, "detach") or isinstance(given, array.array | memoryview):
+        return True
+    is_array = hasattr(given, "__array__") and not hasattr(given, "columns")
+    return is_array and not _is_number(given) and np.asarray(given).dtype.kind in "biufc"
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Number)
+
+
+def _with_default_rate(source: Source, sample_rate: float | None) -> Source:
+    is_bare = isinstance(source, Samples) and source.rate is None
+    return as_source(source, sample_rate) if is_bare else source
+
+
+def _refusal(given: object) -> AudioError:
+    kind = type(given)
+    name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}".removeprefix("builtins.")
+    return AudioError(f"A {name} is not a recording. {ACCEPTED}")
