@@ -24,6 +24,7 @@ from roe.evaluation import Report, Table
 
 BUILT_IN = [
     roe.RoE(),
+    roe.AnchoredRoE(),
     roe.WTA(),
     roe.IoM(),
     roe.GRPIoM(),

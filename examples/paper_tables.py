@@ -21,6 +21,7 @@ from roe.evaluation import Report, Table
 
 METHODS = {"WTA": roe.WTA, "IoM": roe.IoM, "RoE": roe.RoE}
 WINDOWS = (8, 16, 32, 64)
+ANCHORED = [*(roe.AnchoredRoE(k=k) for k in (*WINDOWS, 128)), roe.AnchoredRoE(t=0)]
 DENSE = [roe.DenseRoE(k=k) for k in (256, 16, 4)]
 
 # Nguyen-Le et al., Pattern Recognition 159 (2025) 111107, in per cent: VoxCeleb1, then TIMIT.
@@ -112,8 +113,8 @@ def rank_table(data, trials, args):
     return Table("RoE's ranks in mated pairs", layout, rows)
 
 
-def dense_table(result):
-    """Return the baseline and dense RoE, which the paper does not have."""
+def extensions_table(result):
+    """Return the baseline, dense RoE and anchored RoE, which the paper does not have."""
     rows = [
         (
             row.name,
@@ -122,19 +123,19 @@ def dense_table(result):
             row.eer / (result.baseline.eer or float("nan")),
             100 * row.tmr,
         )
-        for row in [result.baseline, *(result[scheme] for scheme in DENSE)]
+        for row in [result.baseline, *(result[scheme] for scheme in DENSE + ANCHORED)]
     ]
     layout = {"Scheme": "", "Code bytes": "d", "EER %": ".2f", "EER ratio": ".3f", "TMR %": ".2f"}
-    return Table("Unprotected, and dense RoE (this project's extension)", layout, rows)
+    return Table("Unprotected, and this project's extensions", layout, rows)
 
 
 def paper_tables(data, trials, args):
     """Evaluate every setting of the three tables."""
     schemes = [make_scheme(name, k, args) for name in METHODS for k in WINDOWS]
-    schemes += [make_scheme(name, 128, args, soft=t > 0) for name, t in PAPER_SOFT] + DENSE
+    schemes += [make_scheme(name, 128, args, soft=t > 0) for name, t in PAPER_SOFT]
     result = roe.evaluate(
         data,
-        list(dict.fromkeys(schemes)),
+        list(dict.fromkeys(schemes + DENSE + ANCHORED)),
         trials,
         scenarios=args.scenario,
         n_keys=args.keys,
@@ -144,7 +145,7 @@ def paper_tables(data, trials, args):
         window_table(result, args, "Table 1. EER in %, m=512", "EER", PAPER_EER),
         window_table(result, args, "Table 2. TMR in % at FMR 0.1 %, m=512", "TMR", PAPER_TMR),
         soft_matching_table(result, args),
-        dense_table(result),
+        extensions_table(result),
         rank_table(data, result.baseline.trials, args),
     ]
     source = ", ".join(

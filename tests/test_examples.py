@@ -91,11 +91,24 @@ def test_the_thiefs_attack_works_through_the_real_protocol():
 def test_paper_tables_put_the_papers_figures_beside_ours():
     report = json.loads(python(EXAMPLES / "paper_tables.py", "--keys", 1, "--format", "json"))
     first, second, third, dense, ranks = (table["rows"] for table in report["tables"])
-    assert (len(first), len(second), len(third), len(dense)) == (12, 12, 6, 4)
+    assert (len(first), len(second), len(third), len(dense)) == (12, 12, 6, 10)
     soft, hard = (row for row in third if row["Method"] == "RoE")
     assert (soft["Paper EER, Vox1"], soft["Paper TMR, TIMIT"]) == (0.92, 98.81)
     assert dense[0]["EER %"] < soft["EER here"] < hard["EER here"]
     assert ranks[-1]["Within t %"] < 10 < 60 < ranks[0]["Within t %"]
+
+
+@needs_shared
+def test_a_head_trained_through_the_hash_helps_unseen_actors():
+    file = SHARED / "embeddings" / "crema-campp.npz"
+    output = python(EXAMPLES / "train_head.py", file, "--effort", 0.01)
+    before, after = (
+        float(re.search(rf"^{name} +stolen +128 +(\S+)", output, re.M)[1])
+        for name in ("No head", "Trained through the hash")
+    )
+    assert after <= 0.85 * before
+    assert re.search(r"owner: .*=True.*\n.*stranger: .*=False", output)
+    assert "INVERTIBLE" in output
 
 
 def test_paper_tables_take_another_reading_of_the_paper():

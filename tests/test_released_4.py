@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import roe
+from roe.templates.verification import enroll_with_salt
 
 from support.custom_schemes import ReliableBits
 
@@ -22,6 +23,27 @@ VOICES = np.array([(i * i * 37 + i * 11) % 101 - 50 for i in range(96)]).reshape
 @pytest.fixture
 def path(tmp_path):
     return shutil.copy(RELEASED / "verifier-1.db", tmp_path)
+
+
+def test_anchored_roes_key_expansion():
+    rotation, windows = roe.AnchoredRoE(m=2, k=4).parameters(KEY, 32)
+    found = rotation.signs[:, :8], rotation.permutation[:8], windows.permutations, windows.positions
+    assert [one.tolist() for one in found] == VECTORS["anchored parameters"]
+
+
+def test_an_anchored_template():
+    template = roe.Template.from_bytes(bytes.fromhex(VECTORS["anchored"]["hex"]))
+    decision = roe.verify(template, VOICES[0] + 9, KEY, threshold=0, context="a")
+    assert decision.score == pytest.approx(VECTORS["anchored"]["score"], abs=1e-9)
+    anew = enroll_with_salt(VOICES[0], KEY, roe.AnchoredRoE(), "a", bytes(16), KEY.derive("hash"))
+    assert anew == template
+
+
+def test_a_fitted_scheme_with_an_offset():
+    scheme = roe.Fitted.load(RELEASED / "fitted-3.json")
+    np.testing.assert_allclose(scheme.fitted_map(VOICES[0]), VECTORS["fitted"]["mapped"], atol=1e-6)
+    template = roe.Template.from_bytes(bytes.fromhex(VECTORS["fitted"]["hex"]), scheme)
+    assert roe.verify(template, VOICES[0], KEY, threshold=0.99, context="a")
 
 
 def test_an_operating_point_opens_whole(tmp_path):

@@ -9,42 +9,27 @@ import torch
 from options import load_corpus, load_encoder
 
 import roe
-from benchmarks.plain_rawnet3 import PlainRawNet3
 from benchmarks.timing import grow, peer, race, speech
-from roe.encoders.rawnet3.weights import layout
-
-
-def synthetic_weights():
-    """Return random weights for RawNet3, which cost as much to run as trained ones."""
-    torch.manual_seed(0)
-    state = {
-        name: torch.randn(shape) / np.sqrt(np.prod(shape[1:]) if shape[1:] else 100)
-        for name, shape in layout(256, 1536).items()
-    }
-    for name in state:
-        if name.endswith(("running_var", "weight")) and state[name].ndim == 1:
-            state[name] += 1
-    sinc = {
-        "low_hz_": torch.linspace(0, 7800, 128)[:, None],
-        "band_hz_": torch.full((128, 1), 60.0),
-        "window_": torch.hamming_window(251, periodic=False)[:125],
-        "n_": 2 * torch.pi * torch.arange(-125.0, 0)[None] / 16_000,
-    }
-    return state | {f"conv1.filterbank.{name}": tensor for name, tensor in sinc.items()}
 
 
 def rawnet3(_):
-    """Embed 4 s and 8 s, against the specification written plainly, and then ten minutes."""
-    state = synthetic_weights()
-    plain = PlainRawNet3(state)
+    """Embed 4 s and 8 s, against the plain module, and then ten minutes. The weights are random."""
+    torch.manual_seed(0)
+    module = roe.nn.RawNet3().eval()
+    state = module.state_dict()
+
+    @torch.inference_mode()
+    def plain(wave):
+        return module(torch.from_numpy(wave)[None])[0].numpy()
+
     for precision in ("bfloat16", "float32"):
         encoder = roe.RawNet3(state, precision=precision)
         for length in (4, 8):
             wave = speech(length)
-            a, b = encoder.embed(wave, preprocess=False), plain.embed(wave)
+            a, b = encoder.embed(wave, preprocess=False), plain(wave)
             cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
             name = f"RawNet3 {precision}, {length} s (cosine {cosine:.4f})"
-            race(name, partial(encoder.embed, wave, preprocess=False), partial(plain.embed, wave))
+            race(name, partial(encoder.embed, wave, preprocess=False), partial(plain, wave))
     grow("RawNet3: ten minutes", lambda n: partial(encoder.embed, speech(n), preprocess=False), 600)
 
 

@@ -4,6 +4,7 @@ from . import encoders as encoders
 from . import errors as errors
 from . import evaluation as evaluation
 from . import metrics as metrics
+from . import nn as nn
 from . import plots as plots
 from . import privacy as privacy
 from . import schemes as schemes
@@ -26,6 +27,7 @@ from .matching import rank_match as rank_match
 from .matching import soft_match as soft_match
 from .schemes import IMM as IMM
 from .schemes import WTA as WTA
+from .schemes import AnchoredRoE as AnchoredRoE
 from .schemes import BioHash as BioHash
 from .schemes import DenseRoE as DenseRoE
 from .schemes import Fitted as Fitted

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from benchmarks.plain_rawnet3 import PlainRawNet3
 
 import roe
 from roe.encoders import base as module
@@ -48,9 +47,45 @@ def test_check_c_float32(rawnet3, case):
     assert error(rawnet3.embed(wave(case), preprocess=False), EXPECTED[f"{case}.embedding"]) < 3e-2
 
 
-def test_the_benchmarks_baseline_is_the_same_function(state):
-    embedding = PlainRawNet3(state, torch.float64).embed(wave("short"))
-    assert error(embedding, EXPECTED["short.embedding64"]) < 1e-8
+@pytest.mark.parametrize("case", ["1s", "short", "shortest"])
+def test_the_module_is_the_same_function(case, checkpoint):
+    module = roe.nn.RawNet3.from_pretrained(checkpoint).double()
+    with torch.no_grad():
+        embedding = module(torch.tensor(wave(case))[None])[0].numpy()
+    assert error(embedding, EXPECTED[f"{case}.embedding64"]) < 1e-8
+
+
+def test_the_module_has_the_official_tensors(state):
+    own = roe.nn.RawNet3().state_dict()
+    assert {name: one.shape for name, one in own.items()} == {n: t.shape for n, t in state.items()}
+    for name in ("preprocess.0.flipped_filter", "conv1.filterbank.window_", "conv1.filterbank.n_"):
+        torch.testing.assert_close(own[name], state[name])
+
+
+def test_the_module_trains_and_gives_the_fast_encoder(checkpoint, rawnet3):
+    module = roe.nn.RawNet3.from_pretrained(checkpoint)
+    before = roe.RawNet3(module.state_dict())
+    waves = torch.tensor(normal(3, 2000)) / 20
+    optimiser = torch.optim.Adam(module.train().parameters(), lr=1e-6)
+    losses = []
+    for _ in range(2):
+        optimiser.zero_grad()
+        losses.append(module(waves).square().mean())
+        losses[-1].backward()
+        optimiser.step()
+    assert losses[1] < losses[0]
+    assert all(p.grad.isfinite().all() for p in module.parameters() if p.requires_grad)
+    after = roe.RawNet3(module.state_dict())
+    assert before.id == rawnet3.id != after.id
+    np.testing.assert_array_equal(*(e.embed(waves, preprocess=False) for e in (before, rawnet3)))
+    expected = module.eval()(waves).detach().numpy()
+    assert error(after.embed(waves, preprocess=False), expected) < 3e-2
+
+
+@pytest.mark.parametrize("waves", [torch.ones(999), torch.ones(2, 540), torch.ones(2, 999).short()])
+def test_what_the_module_refuses(waves):
+    with pytest.raises(roe.RoeError, match="floats of shape .batch, samples., with 541"):
+        roe.nn.RawNet3().forward(waves)
 
 
 @pytest.mark.slow

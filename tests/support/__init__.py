@@ -16,7 +16,7 @@ SHARED = ROOT.parent / "shared"
 VOICES = ROOT / "examples" / "demo_voices"
 KEY = roe.Key.from_seed(1)
 SCHEMES = [roe.RoE(k=16), roe.WTA(k=16), roe.IoM(k=16), roe.DenseRoE(), roe.GRPIoM(), roe.BioHash()]
-SCHEMES += [roe.IMM(), roe.MLPHash()]
+SCHEMES += [roe.IMM(), roe.MLPHash(), roe.AnchoredRoE()]
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not beside this clone")
 each_scheme = pytest.mark.parametrize("scheme", SCHEMES, ids=repr)

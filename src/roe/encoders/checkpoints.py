@@ -70,7 +70,8 @@ def check_layout(state: State, layout: Layout, architecture: str) -> State:
             f"The checkpoint is not a whole {architecture}: it is for another architecture, or "
             f"damaged.{some(faults, 5)}"
         )
-    return {name: state[name].detach().float() for name in layout}
+    # Copies, so that further training cannot change an encoder under its id.
+    return {name: state[name].detach().to("cpu", torch.float32, copy=True) for name in layout}
 
 
 def fingerprint(state: State) -> str:

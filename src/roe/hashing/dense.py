@@ -83,10 +83,10 @@ def check_levels(m: int, k: int) -> None:
 def parameters(key: Key, dim: int, m: int | None, k: int) -> DenseParameters:
     """Expand a key for dense RoE."""
     dim = setting("dim", dim)
-    m = _power_of_two(max(dim, 256)) if m is None else setting("m", m)
+    m = power_of_two(max(dim, 256)) if m is None else setting("m", m)
     check_levels(m, k)
     label = f"dense-roe/dim={dim}/m={m}/k={k}"
-    signs = expansion.signs(key, f"{label}/signs", ROUNDS * _power_of_two(max(dim, m)))
+    signs = expansion.signs(key, f"{label}/signs", ROUNDS * power_of_two(max(dim, m)))
     order = expansion.permutations(key, f"{label}/permutation", count=1, n=m, keep=m)
     return DenseParameters(dim, signs.reshape(ROUNDS, -1), order[0])
 
@@ -97,7 +97,7 @@ def hash_with(x: ArrayLike, given: DenseParameters, k: int) -> Array:
     order = as_array(given.permutation, "permutation")
     m = setting("m", order.size)
     check_levels(m, k)
-    if signs.shape[1:] != (_power_of_two(max(given.dim, m)),):
+    if signs.shape[1:] != (power_of_two(max(given.dim, m)),):
         raise ParameterError("signs must have shape (rounds, next power of two for dim and m).")
     if not np.array_equal(np.sort(order), np.arange(m)):
         raise ParameterError(f"permutation must hold each of 0 to {m - 1} once.")
@@ -124,5 +124,6 @@ def project(x: Array, given: DenseParameters) -> Array:
     return map_embeddings(x, len(given.permutation), np.float32, work)
 
 
-def _power_of_two(least: int) -> int:
+def power_of_two(least: int) -> int:
+    """Return the smallest power of two that is at least a number."""
     return 1 << (least - 1).bit_length()

@@ -2,6 +2,7 @@
 
 from roe.hashing.dense import DenseParameters
 from roe.hashing.windows import WindowParameters
+from roe.schemes.anchored import AnchoredRoE
 from roe.schemes.base import Scheme
 from roe.schemes.builtin import WTA, BioHash, DenseRoE, GRPIoM, IoM, RoE
 from roe.schemes.fitted import Fitted, fit
@@ -14,6 +15,7 @@ from roe.schemes.search import Hits
 __all__ = [
     "IMM",
     "WTA",
+    "AnchoredRoE",
     "BioHash",
     "DenseParameters",
     "DenseRoE",
@@ -30,4 +32,5 @@ __all__ = [
 
 # The order gives each its colour in plots.
 REGISTRY |= {RoE: "RoE", WTA: "WTA", IoM: "IoM", GRPIoM: "GRP-IoM", BioHash: "BioHash", IMM: "IMM"}
-REGISTRY |= {MLPHash: "MLP-Hash", DenseRoE: "Dense RoE", Masked: "Masked", Fitted: "Fitted"}
+REGISTRY |= {MLPHash: "MLP-Hash", DenseRoE: "Dense RoE", Masked: "Masked"}
+REGISTRY |= {AnchoredRoE: "Anchored RoE", Fitted: "Fitted"}

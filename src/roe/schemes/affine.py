@@ -1,4 +1,6 @@
-"""The map in front of a fitted scheme: x ↦ (x / ‖x‖ − mean) · matrix.
+"""The map in front of a fitted scheme: x ↦ (x / ‖x‖ − mean) · matrix + offset.
+
+The offset is there only for a trained layer whose bias no mean can stand for.
 
 By default the matrix whitens the within-speaker covariance S, which is first shrunk to
 0.3·S + 0.7·(tr S / dim)·I, because a few hundred recordings estimate it poorly. For augmented
@@ -31,15 +33,20 @@ class AffineMap:
     mean: Array
     matrix: Array
     training: Footprint
+    offset: Array | None = None
 
     def __post_init__(self) -> None:
-        for array in (self.mean, self.matrix):
+        for array in self._arrays:
             array.flags.writeable = False  # a change would invalidate the digest
+
+    @property
+    def _arrays(self) -> list[Array]:
+        return [self.mean, self.matrix, *([] if self.offset is None else [self.offset])]
 
     @cached_property
     def digest(self) -> str:
         """A hash that identifies this map."""
-        data = self.mean.astype("<f8").tobytes() + self.matrix.astype("<f8").tobytes()
+        data = b"".join(array.astype("<f8").tobytes() for array in self._arrays)
         return hashlib.sha256(str(self.matrix.shape).encode() + data).hexdigest()[:16]
 
     @property
@@ -51,7 +58,8 @@ class AffineMap:
         """Map embeddings of shape (..., dim)."""
 
         def mapped(rows: Array) -> Array:
-            return np.asarray((unit(rows.astype(np.float32)) - self.mean) @ self.matrix, np.float32)
+            y = (unit(rows.astype(np.float32)) - self.mean) @ self.matrix
+            return np.asarray(y if self.offset is None else y + self.offset, np.float32)
 
         return map_rows(checked_embeddings(x, len(self.mean)), mapped, self.matrix.shape[1])
 
@@ -64,6 +72,7 @@ class AffineMap:
             "seen": _encode(self.training.recordings, "<u8"),
             "speakers": _encode(self.training.speakers, "<u8"),
             "encoder": self.training.encoder,
+            **({} if self.offset is None else {"offset": _encode(self.offset, "<f8")}),
         }
 
     @classmethod
@@ -73,7 +82,8 @@ class AffineMap:
         matrix = _decode(record["matrix"], "<f8").reshape(len(mean), -1)
         speakers = _decode(record.get("speakers", ""), "<u8")
         training = Footprint(_decode(record["seen"], "<u8"), speakers, record.get("encoder"))
-        found = cls(mean, matrix, training)
+        offset = _decode(record["offset"], "<f8") if "offset" in record else None
+        found = cls(mean, matrix, training, offset)
         if found.digest != record["digest"]:
             raise ValueError("the map does not match its digest")
         return found
@@ -116,6 +126,24 @@ def whitening(x: Array, speakers: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(within)
     shrunk = (1 - SHRINKAGE) * values + SHRINKAGE * values.mean()
     return total / len(x), vectors / np.sqrt(shrunk) @ vectors.T
+
+
+def from_layer(layer: Any, dim: int) -> tuple[Array, Array, Array | None]:
+    """Return a torch.nn.Linear as a mean, a matrix and any offset that is left."""
+    import torch
+
+    if type(layer) is not torch.nn.Linear or layer.in_features != dim or layer.out_features < 2:
+        raise ParameterError(
+            f"Of torch's modules, fit takes only a plain Linear({dim}, n) with n of 2 or more, not "
+            f"this {type(layer).__name__}. For another network, put it in a custom scheme."
+        )
+    matrix = as_array(layer.weight, "The weight").astype(np.float64).T.copy()
+    bias = np.zeros(matrix.shape[1]) if layer.bias is None else as_array(layer.bias, "The bias")
+    if not (np.isfinite(matrix).all() and np.isfinite(bias).all()):
+        raise ParameterError("The layer's weights are not finite. Has its training diverged?")
+    mean = np.linalg.lstsq(matrix.T, -bias.astype(np.float64), rcond=1e-6)[0]
+    offset = bias + mean @ matrix
+    return mean, matrix, offset if np.abs(offset).max() > 1e-9 * np.abs(matrix).max() else None
 
 
 def reduced(transform: Any, x: Array, speakers: Array | None) -> tuple[Array, Array]:

@@ -55,7 +55,7 @@ class _Windowed(IntegerCodes):
         return windows.parameters(self._family, key, dim, self.m, self.k, self.p)
 
     def hash_with(self, x: ArrayLike, parameters: windows.WindowParameters) -> Array:
-        _expect(parameters, windows.WindowParameters)
+        expect(parameters, windows.WindowParameters)
         if (parameters.positions is None) == (self._family == "roe"):
             raise ParameterError("RoE's parameters have positions; WTA's and IoM's have none.")
         return windows.hash_with(x, parameters)
@@ -150,7 +150,7 @@ class DenseRoE(IntegerCodes):
         return dense.parameters(key, dim, self.m, self.k)
 
     def hash_with(self, x: ArrayLike, parameters: dense.DenseParameters) -> Array:
-        _expect(parameters, dense.DenseParameters)
+        expect(parameters, dense.DenseParameters)
         return dense.hash_with(x, parameters, self.k)
 
     def probe_with(self, y: ArrayLike, parameters: dense.DenseParameters) -> Array:
@@ -205,7 +205,8 @@ class BioHash(IntegerCodes):
         return projections.biohash_with(x, parameters)
 
 
-def _expect(parameters: object, kind: type) -> None:
+def expect(parameters: object, kind: type) -> None:
+    """Refuse parameters of another kind than a scheme's `hash_with` takes."""
     if not isinstance(parameters, kind):
         raise ParameterError(
             f"hash_with takes {kind.__name__}, as scheme.parameters(key, dim) returns them, "

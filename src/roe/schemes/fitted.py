@@ -16,12 +16,12 @@ from roe.datasets.footprint import Footprint
 from roe.errors import DataError, ParameterError, TemplateError
 from roe.keys import Key
 from roe.matching.base import as_any_codes, fast_forms, matcher_of
-from roe.schemes.affine import AffineMap, reduced, whitening
+from roe.schemes.affine import AffineMap, from_layer, reduced, whitening
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.description import Description, scheme_for
 from roe.schemes.keyed import Keyed
 
-FORMAT = 2
+FORMAT = 3  # only for a map with an offset. Any other is written as format 2
 
 
 def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
@@ -38,9 +38,11 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
         What hashes the mapped embeddings.
     train : Embeddings
         With speakers. `calibrate`, `evaluate` and the audit will refuse these speakers.
-    transform : scikit-learn transformer, optional
-        Any affine one, such as ``PCA(64)`` or ``LinearDiscriminantAnalysis()``. A copy of it is
-        fitted on the embeddings, scaled to unit length, and their speakers.
+    transform : scikit-learn transformer or torch.nn.Linear, optional
+        The map gets embeddings that are **scaled to unit length**. Of an affine transformer, such
+        as ``PCA(64)`` or ``LinearDiscriminantAnalysis()``, a copy is fitted on those and their
+        speakers. A Linear is copied as it is, so train it on those too, and pass its data as
+        `train`.
 
     Returns
     -------
@@ -56,7 +58,10 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
         raise ParameterError("The scheme is fitted already. Fit its .scheme instead.")
     x = as_data(train, "train").embeddings
     speakers = None if UNKNOWN in train.speakers else speaker_index(train)
-    if transform is not None:
+    offset = None
+    if hasattr(transform, "state_dict"):
+        mean, matrix, offset = from_layer(transform, x.shape[1])
+    elif transform is not None:
         mean, matrix = reduced(transform, unit(x), speakers)
     elif len((recordings := np.unique_inverse(original_ids(train))).values) < len(x):
         mean, matrix = whitening(x, recordings.inverse_indices)
@@ -64,16 +69,16 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
         mean, matrix = whitening(x, speakers)
     else:
         raise DataError("Whitening needs a speaker for every recording.")
-    return Fitted(scheme, AffineMap(mean, matrix, Footprint.of(train)))
+    return Fitted(scheme, AffineMap(mean, matrix, Footprint.of(train), offset))
 
 
 class Fitted(Scheme):
-    """What `fit` returns. Its templates need it, so save it with them.
+    """A scheme behind a learned map, from `fit`. Its templates need it, so save it with them.
 
     Attributes
     ----------
     scheme : Scheme
-        What hashes ``(x / ‖x‖ − mean) @ matrix``.
+        What hashes ``(x / ‖x‖ − mean) @ matrix``, plus ``fitted_map.offset`` if there is one.
     mean, matrix : ndarray of shapes (dim,) and (dim, outputs)
         The map.
     digest : str
@@ -98,7 +103,8 @@ class Fitted(Scheme):
         path : str or path
             Used as it is.
         """
-        write_record(as_path(path), "fitted scheme", FORMAT, fitted_record(self))
+        version = 2 if self.fitted_map.offset is None else FORMAT
+        write_record(as_path(path), "fitted scheme", version, fitted_record(self))
 
     @classmethod
     def load(cls, path: PathLike, scheme: Scheme | None = None) -> Fitted:

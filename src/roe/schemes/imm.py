@@ -17,6 +17,7 @@ from roe._checks import Array, as_array, whole
 from roe._embeddings import checked_embeddings, map_rows
 from roe._limits import MAX_M, check_expansion, code_type, setting
 from roe.hashing import expansion
+from roe.hashing.dense import power_of_two
 from roe.keys import Key
 from roe.schemes.builtin import IntegerCodes
 
@@ -43,7 +44,7 @@ class IMM(IntegerCodes):
 
     def parameters(self, key: Key, dim: int) -> Array:
         """Return shape (m, k): the outputs that each hash compares."""
-        outputs = _padded(setting("dim", dim))
+        outputs = power_of_two(setting("dim", dim))
         label = f"imm/dim={dim}/m={self.m}/k={self.k}/choices"
         keep = whole(self.k, "k", 2, outputs)
         return expansion.permutations(key, label, count=self.m, n=outputs, keep=keep)
@@ -61,14 +62,10 @@ class IMM(IntegerCodes):
 
 def hadamard(rows: Array) -> Array:
     """Return the unnormalised transform of rows that are padded with zeros, in float64."""
-    size = _padded(rows.shape[1])
+    size = power_of_two(rows.shape[1])
     values = np.zeros((size, len(rows)))
     values[: rows.shape[1]] = rows.T
     for level in range(size.bit_length() - 1):
         pairs = values.reshape(size >> level + 1, 2, len(rows) << level)
         pairs[:, 0], pairs[:, 1] = pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]
     return np.ascontiguousarray(values.T)
-
-
-def _padded(dim: int) -> int:
-    return 1 << (dim - 1).bit_length()

@@ -7,26 +7,25 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
-from roe._checks import Array, PathLike, as_path, shown, whole
+from roe._checks import Array, PathLike, shown, whole
 from roe.audio.sources import Recording, Samples, as_sources
 from roe.audio.waves import SAMPLE_RATE
 from roe.encoders.base import MIN_SAMPLES, WINDOW, equal_windows
-from roe.encoders.checkpoints import State, fingerprint, read_checkpoint
+from roe.encoders.checkpoints import State, fingerprint
 from roe.encoders.inputs import AudioReader
-from roe.encoders.rawnet3.network import TAPS, FrontEnd, Trunk
-from roe.encoders.rawnet3.weights import download, network_tensors
+from roe.encoders.rawnet3 import weights
+from roe.encoders.rawnet3.network import STRIDE, TAPS, FrontEnd, Trunk, shortest_input
 from roe.encoders.torch_encoder import TorchEncoder
-from roe.errors import ModelError, ParameterError
+from roe.errors import ParameterError
 
 __all__ = ["RawNet3"]
 
 CROPS = 10
-STRIDE = 10
 PRECISIONS = {"float32": torch.float32, "float64": torch.float64, "bfloat16": torch.bfloat16}
 
 
 class RawNet3(TorchEncoder):
-    """The paper's encoder. Get one from `from_pretrained`.
+    """The paper's encoder. Get one from `from_pretrained`, or from a `roe.nn.RawNet3`'s state_dict.
 
     `embed` takes up to 30 s in one pass. A longer waveform is cut into equal windows of at most
     30 s, whose embeddings are averaged. Embeddings are not normalised.
@@ -46,7 +45,7 @@ class RawNet3(TorchEncoder):
         super().__init__(device)
         if precision not in PRECISIONS:
             raise ParameterError(f"precision is one of {list(PRECISIONS)}, not {shown(precision)}.")
-        state = network_tensors(state)
+        state = weights.network_tensors(state)
         stride = whole(stride, "stride", 1, TAPS)
         self.id = f"rawnet3-{fingerprint(state)}-stride{stride}-{precision}"
         self.dim = len(state["fc6.weight"])
@@ -55,7 +54,7 @@ class RawNet3(TorchEncoder):
         state = {name: tensor.to(self.device, wide) for name, tensor in state.items()}
         self._front = FrontEnd(state, stride)
         self._trunk = Trunk(state, PRECISIONS[precision])
-        self._shortest = max(MIN_SAMPLES, TAPS + (MIN_SAMPLES - TAPS) // STRIDE * stride)
+        self._shortest = max(MIN_SAMPLES, shortest_input(stride))
 
     @classmethod
     def from_pretrained(
@@ -81,12 +80,7 @@ class RawNet3(TorchEncoder):
         stride : int
             The trainer's sinc_stride, which a checkpoint does not record.
         """
-        file = download() if path is None else as_path(path)
-        state = read_checkpoint(file, ("model", "model_state_dict"))
-        try:
-            return cls(state, device=device, precision=precision, stride=stride)
-        except ModelError as error:
-            raise ModelError(f"{file}: {error}") from None
+        return cls(weights.read(path), device=device, precision=precision, stride=stride)
 
     def embed_crops(
         self,

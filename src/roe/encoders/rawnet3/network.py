@@ -19,6 +19,7 @@ from torch.nn import functional
 from roe.encoders.checkpoints import State
 
 TAPS = 251
+STRIDE = 10
 GROUPS = 8
 CHUNK_FRAMES = 3210  # a multiple of every pool size
 
@@ -86,11 +87,13 @@ class Trunk:
     def _statistics(self, h: Tensor) -> Tensor:
         mean = h.mean(1)
         variance = (h - mean).square_().sum(1) / (h.shape[1] - 1)
-        overall = functional.linear(torch.cat([mean, _root(variance)], -1), self.attend_overall)
+        overall = functional.linear(
+            torch.cat([mean, bounded_root(variance)], -1), self.attend_overall
+        )
         hidden = _affine(self.attend_local(h).add_(overall).relu_(), self.attend_norm)
         weighted = self.attend_out(hidden).softmax(1) * h
         mean = weighted.sum(1)
-        return torch.cat([mean, _root(weighted.mul_(h).sum(1) - mean.square())], -1)
+        return torch.cat([mean, bounded_root(weighted.mul_(h).sum(1) - mean.square())], -1)
 
 
 class _Conv:
@@ -178,5 +181,11 @@ def _pool(x: Tensor, size: int) -> Tensor:
     return x if size == 1 else x[:, :usable].unflatten(1, (-1, size)).amax(2)
 
 
-def _root(variance: Tensor) -> Tensor:
+def bounded_root(variance: Tensor) -> Tensor:
+    """Return a standard deviation, within the bounds that the network sets."""
     return variance.clamp(1e-4, 1e4).sqrt()
+
+
+def shortest_input(stride: int) -> int:
+    """Return the samples that leave two frames after the poolings, as a variance needs."""
+    return TAPS + (2 * 15 - 1) * stride

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from roe._checks import PathLike, as_path
 from roe.encoders import hub
-from roe.encoders.checkpoints import Layout, State, check_layout, read_pinned
+from roe.encoders.checkpoints import Layout, State, check_layout, read_checkpoint, read_pinned
+from roe.errors import ModelError
 
 REPOSITORY = "jungjee/RawNet3"
 FILE = "model.pt"
@@ -17,11 +19,21 @@ _TRAINER_PREFIXES = re.compile(r"^(module\.)?(__S__\.)?(module\.)?")
 _UNUSED = re.compile(r"(__L__|bn1|bn6)\..*|.*\.num_batches_tracked")
 
 
-def download() -> Path:
+def _download() -> Path:
     """Return the official checkpoint, from the hub or its cache."""
     path = hub.download(REPOSITORY, FILE, REVISION, "RawNet3")
     read_pinned(path, SHA256, hub.WRONG_FILE)
     return path
+
+
+def read(path: PathLike | None) -> State:
+    """Return the network's tensors from a checkpoint, or from the official one."""
+    file = _download() if path is None else as_path(path)
+    state = read_checkpoint(file, ("model", "model_state_dict"))
+    try:
+        return network_tensors(state)
+    except ModelError as error:
+        raise ModelError(f"{file}: {error}") from None
 
 
 def network_tensors(state: State) -> State:

@@ -14,6 +14,7 @@ from roe._embeddings import checked_embeddings, unit
 from roe.errors import ParameterError
 from roe.keys import Key, as_key
 from roe.matching.pairs import as_codes, check_lengths
+from roe.privacy.attacks.anchored import linearised_ranks
 from roe.privacy.attacks.leak import Inversion, Leak, attempt
 from roe.privacy.attacks.linear import least_squares
 from roe.privacy.attacks.mirror import Mirror, cosines, mirror_of
@@ -31,11 +32,13 @@ VALIDATION_SIZE = 6
 VALIDATION_KEYS = 3  # enough to rank the methods; the best then gets every key
 CONCLUSIVE = 0.95  # a cosine that leaves `invert` too little to gain by slower attacks
 SCORE_REGRESSION = "Score regression"
-JOINT = ("Least squares", "Rank fitting")  # these take many templates at once; the others take one
+# These take many templates at once; the others take one.
+JOINT = ("Least squares", "Linearised ranks", "Rank fitting")
 
 # From the quickest to the slowest.
 INVERSIONS: Mapping[str, Inversion] = {
     "Least squares": least_squares,
+    "Linearised ranks": linearised_ranks,
     "Rank fitting": rank_fitting,
     SCORE_REGRESSION: score_regression,
     "Linear regression": linear_regression,

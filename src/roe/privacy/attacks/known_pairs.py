@@ -15,6 +15,7 @@ from roe._checks import Array
 from roe._embeddings import unit
 from roe.matching.base import matcher_of
 from roe.privacy.attacks.positions import has_positions
+from roe.privacy.attacks.prior import Prior
 from roe.privacy.attacks.ranks import invert_ranks
 from roe.privacy.study import Study
 from roe.schemes import WindowParameters
@@ -53,6 +54,9 @@ def from_known_pairs(study: Study, counts: Sequence[int]) -> Iterator[dict[str, 
     has_ranks = shape[0] == codes.shape[1] and shape[1] <= 2 and codes.dtype.kind == "u"
     for n in counts:
         estimates = {"Least squares": solve(matches[:, :n])}
+        estimates["Least squares on codes"] = _from_code_products(
+            people.prior, known[:n], codes[:n], targets
+        )
         if has_ranks and targets.max() < shape[2]:
             learned = [_learn_windows(shape, known[:n], codes[:n], rng)]
             fits = [invert_ranks(one, learned, [study.people.prior], rng, SOFT) for one in targets]
@@ -76,6 +80,24 @@ def _solver(study: Study, known: Array, own_scores: Array) -> Callable[[Array], 
         )
 
     return solve
+
+
+def _from_code_products(prior: Prior, known: Array, codes: Array, targets: Array) -> Array:
+    """Estimate as if codes were linear in the embedding, as a narrow matcher would hide.
+
+    The products of centred codes then stand for those of centred embeddings, up to a factor.
+    """
+    y = unit(known)
+    centre = codes.mean(axis=0)
+    voices = y - y.mean(axis=0)
+    products = (codes - centre) @ (codes - centre).T
+    apart = ~np.eye(len(y), dtype=bool)
+    slope, _ = np.polyfit((voices @ voices.T)[apart], products[apart], 1)
+    if slope <= 0:
+        return prior.mean
+    noise = np.var(products[apart] / slope - (voices @ voices.T)[apart]) + 1e-6
+    observed = ((targets - centre) @ (codes - centre).T) / slope + voices @ y.mean(axis=0)
+    return np.stack([prior.posterior(voices.T @ voices, voices.T @ b, noise) for b in observed])
 
 
 def _learn_windows(

@@ -1,0 +1,203 @@
+"""A scheme as a layer: its exact codes and scores, with the gradient of a smooth stand-in.
+
+docs/algorithms.md defines the stand-ins.
+Soft matching is flat where two ranks differ by a d of more than t, so its stand-in must not be.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from roe._checks import real, shown
+from roe.errors import EmbeddingError, ParameterError
+from roe.keys import Key
+from roe.matching.rank import bin_means
+from roe.nn.steps import Rotation, Windows
+from roe.schemes import WTA, AnchoredRoE, DenseRoE, IoM, RoE, Scheme
+from roe.schemes.anchored import anchor
+from roe.schemes.keyed import Keyed
+
+BLOCK_VALUES = 2**22  # of windows, at a time
+SCHEMES = (RoE, WTA, IoM, DenseRoE, AnchoredRoE)
+
+
+class _Encoded(NamedTuple):
+    """Codes of shape (..., m), and their stand-ins, of shape (..., m) or (..., m, k)."""
+
+    codes: Tensor
+    smooth: Tensor
+
+
+class Hash(nn.Module):
+    """A scheme under one key, as a PyTorch module to train through.
+
+    Codes and scores are the scheme's own, up to rounding. The scores carry the gradient of a smooth
+    stand-in. The module has no parameters. Its expanded key moves with ``.to(device)``, and is not
+    in the ``state_dict``, but a pickle of the whole module holds it.
+
+    Parameters
+    ----------
+    scheme : RoE, WTA, IoM, DenseRoE or AnchoredRoE
+        The hash and its matcher.
+    key : Key
+        Train under several keys, or a head may fit this one alone.
+    dim : int
+        Dimension of the embeddings.
+    temperature : float
+        How soft the comparisons of the stand-in are, as a share of each window's spread.
+
+    Examples
+    --------
+    >>> import torch
+    >>> layer = roe.nn.Hash(roe.RoE(k=16), roe.Key.from_seed(0), dim=192)
+    >>> x = torch.tensor(roe.datasets.builtin("campp").embeddings[:4], requires_grad=True)
+    >>> layer(x).shape, layer.score_all(x, x).requires_grad
+    (torch.Size([4, 512]), True)
+    """
+
+    def __init__(self, scheme: Scheme, key: Key, dim: int, *, temperature: float = 0.3) -> None:
+        super().__init__()
+        if type(scheme) not in SCHEMES:
+            raise ParameterError(
+                f"Hash takes an instance of {', '.join(kind.__name__ for kind in SCHEMES)}, not "
+                f"{shown(scheme)}. It cannot follow a subclass. Put a fitted map in front of it as "
+                "a layer of your own."
+            )
+        self.scheme: Any = scheme
+        self.dim = dim
+        self.temperature = real(temperature, "temperature", 0)
+        parameters = Keyed(scheme, key, dim).parameters
+        if isinstance(scheme, AnchoredRoE):
+            self.rotation = Rotation(parameters.rotation)
+            self.windows = Windows(parameters.windows)
+        elif isinstance(scheme, DenseRoE):
+            self.rotation = Rotation(parameters)
+        else:
+            self.windows = Windows(parameters)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the codes of embeddings of shape (..., dim), as int64 of shape (..., m)."""
+        with torch.no_grad():
+            return self._encode(x, smooth=False).codes
+
+    def score(self, x: Tensor, y: Tensor) -> Tensor:
+        """Score enrolled embeddings against probes, pair by pair.
+
+        Parameters
+        ----------
+        x, y : Tensor of shape (..., dim)
+            Embeddings, not codes. Leading axes broadcast.
+
+        Returns
+        -------
+        Tensor of shape (...)
+        """
+        a, b = self._encode(x), self._encode(y)
+        try:
+            torch.broadcast_shapes(x.shape[:-1], y.shape[:-1])
+        except RuntimeError:
+            raise ParameterError(
+                f"Shapes {tuple(x.shape)} and {tuple(y.shape)} do not pair up. To compare all with "
+                "all, use score_all."
+            ) from None
+        return self._score(a, b, torch.linalg.vecdot, lambda u, v: u - v)
+
+    def score_all(self, x: Tensor, y: Tensor) -> Tensor:
+        """Score all enrolled embeddings against all probes.
+
+        Parameters
+        ----------
+        x, y : Tensor of shapes (n_x, dim) and (n_y, dim)
+            Embeddings, not codes.
+
+        Returns
+        -------
+        Tensor of shape (n_x, n_y)
+        """
+        a = self._encode(x)
+        b = a if y is x else self._encode(y)
+        if not x.ndim == y.ndim == 2:
+            raise ParameterError("score_all takes two tensors of shape (n, dim).")
+        return self._score(a, b, lambda u, v: u @ v.T, lambda u, v: u[:, None] - v)
+
+    def extra_repr(self) -> str:
+        """Return the settings, for printing."""
+        return f"{self.scheme!r}, dim={self.dim}"
+
+    def _score(
+        self, a: _Encoded, b: _Encoded, dot: Callable[..., Tensor], minus: Callable[..., Tensor]
+    ) -> Tensor:
+        """Return the exact score with the stand-in's gradient, given how rows are paired."""
+        with torch.autocast(a.codes.device.type, enabled=False):
+            if isinstance(self.scheme, DenseRoE):
+                means = a.smooth.new_tensor(bin_means(self.scheme.k))
+                exact = dot(functional.normalize(means[a.codes], dim=-1), b.smooth)
+                smooth = dot(a.smooth, b.smooth)
+            else:
+                exact = self._soft_match(minus(a.codes.int(), b.codes.int())).mean(-1)
+                if a.smooth.ndim > a.codes.ndim:
+                    places = torch.arange(self.scheme.k, device=a.codes.device)
+                    credit = a.smooth @ self._soft_match(places[:, None] - places)
+                    smooth = dot(credit.flatten(-2), b.smooth.flatten(-2)) / self.scheme.m
+                else:
+                    d = minus(a.smooth, b.smooth).abs()
+                    smooth = 1 - (d / (d + self.scheme.t + 1)).mean(-1)
+        return exact.detach() + (smooth - smooth.detach())
+
+    def _soft_match(self, differences: Tensor) -> Tensor:
+        return (1 - differences.abs().float() / float(self.scheme.t + 1)).clamp(min=0)
+
+    def _encode(self, x: Tensor, smooth: bool = True) -> _Encoded:
+        rows = self._checked(x)
+        if isinstance(self.scheme, DenseRoE):
+            parts = [self._levels(rows)]
+        else:
+            size = max(1, BLOCK_VALUES // self.windows.permutations[:, 0].numel())
+            parts = [self._window_codes(block, smooth) for block in rows.split(size)]
+        joined = (torch.cat(kind) for kind in zip(*parts, strict=True))
+        return _Encoded(*(one.view((*x.shape[:-1], *one.shape[1:])) for one in joined))
+
+    def _checked(self, x: Tensor) -> Tensor:
+        """Return float32 rows, each scaled exactly, by a power of two, so that products fit."""
+        if not isinstance(x, Tensor) or not x.is_floating_point() or x.shape[-1:] != (self.dim,):
+            found = f"{x.dtype} of shape {tuple(x.shape)}" if isinstance(x, Tensor) else shown(x)
+            raise EmbeddingError(
+                f"Hash takes embeddings, as a tensor of floats of shape (..., {self.dim}), not "
+                f"{found}. It hashes both sides of a score itself."
+            )
+        rows = x.reshape(-1, self.dim).float()
+        low, high = rows.detach().aminmax(dim=1, keepdim=True)
+        peak = torch.maximum(-low, high)
+        if not (x.is_meta or ((low < high) & peak.isfinite()).all()):
+            raise EmbeddingError("An embedding is constant or not finite. Has training diverged?")
+        return rows * (peak.frexp().mantissa / peak)
+
+    def _levels(self, rows: Tensor) -> _Encoded:
+        z = self.rotation(rows)
+        ranks = z.argsort(dim=1, stable=True).argsort(dim=1)
+        codes = ranks * self.scheme.k // z.shape[1]
+        return _Encoded(*map(self.rotation.shuffled, (codes, functional.normalize(z))))
+
+    def _window_codes(self, rows: Tensor, smooth: bool) -> _Encoded:
+        if isinstance(self.scheme, AnchoredRoE):
+            z = functional.normalize(self.rotation.shuffled(self.rotation(rows)))
+            rows = z + z.new_tensor(anchor(z.shape[1]))
+        values = self.windows(rows)
+        has_ranks = isinstance(self.scheme, RoE | AnchoredRoE)
+        codes = (values < self.windows.chosen(values)).sum(2) if has_ranks else values.argmax(2)
+        if not smooth:
+            return _Encoded(codes, codes)
+        variance = values.var(dim=2, keepdim=True, correction=0)
+        # A window of zeros, as sparse embeddings give, borrows a little of the others' spread.
+        floor = 1e-3 * variance.mean(dim=1, keepdim=True) + 1e-30
+        softness = self.temperature * (variance + floor).sqrt()
+        if has_ranks:
+            ranks = ((self.windows.chosen(values) - values) / softness).sigmoid().sum(2)
+            # The exact rank with the smooth one's slope, so that a gap never has the wrong sign.
+            return _Encoded(codes, codes + (ranks - ranks.detach()))
+        return _Encoded(codes, (values / softness).softmax(2))
