@@ -54,13 +54,14 @@ def from_known_pairs(study: Study, counts: Sequence[int]) -> Iterator[dict[str, 
     has_ranks = shape[0] == codes.shape[1] and shape[1] <= 2 and codes.dtype.kind == "u"
     for n in counts:
         estimates = {"Least squares": solve(matches[:, :n])}
-        estimates["Least squares on codes"] = _from_code_products(
-            people.prior, known[:n], codes[:n], targets
-        )
         if has_ranks and targets.max() < shape[2]:
             learned = [_learn_windows(shape, known[:n], codes[:n], rng)]
             fits = [invert_ranks(one, learned, [study.people.prior], rng, SOFT) for one in targets]
             estimates["Learned windows"] = np.stack(fits)
+        else:
+            estimates["Least squares on codes"] = _from_code_products(
+                people.prior, known[:n], codes[:n], targets
+            )
         yield estimates
 
 

@@ -10,12 +10,13 @@ over the orderings that the ranks imply. The fit that reproduces the ranks best 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
+from roe._kernels.ranks import products, rank_pulls, spread_pulls
 from roe.matching.pairs import as_codes
 from roe.privacy.attacks.leak import Leak
 from roe.privacy.attacks.mapped import through_fitted_map
@@ -24,6 +25,7 @@ from roe.schemes import WindowParameters
 
 STEPS = 100
 BATCH_VALUES = 2**15
+MANY_WINDOWS = 2048  # with more, the start that fits best also ends best
 RATE = 0.5
 # Softness is the gap between two products at which their order is trusted, for elements of size 1.
 WINNER_SOFTNESS = 0.4
@@ -69,11 +71,14 @@ def invert_ranks(
     places = np.concatenate(positions) if positions else values
     order[rows, :, 0], order[rows, :, places] = order[rows, :, places], order[:, :, 0].copy()
     ranks = values if positions else np.full_like(values, order.shape[2] - 1)
-    windows = _Windows(order, ranks, not positions, softness)
+    windows = _Windows(order.astype(np.uint16), ranks, not positions, softness)
     if windows.winners and order.shape[1] == 1:
         fit = _descend(next(_starts(windows, priors[0], rng)), windows, priors[0], rng)
         return _from_order(fit, np.unique(order[:, 0, 0]), priors[0])
-    fits = [_descend(x, windows, one, rng) for one in priors for x in _starts(windows, one, rng)]
+    starts = [(x, one) for one in priors for x in _starts(windows, one, rng)]
+    if len(order) > MANY_WINDOWS and len(priors) == 1:
+        starts = [min(starts, key=lambda start: _misfit(start[0], windows))]
+    fits = [_descend(x, windows, one, rng) for x, one in starts]
     best = min(fits, key=lambda x: _misfit(x, windows))
     shares = np.linspace(0, 0.8, 33) if best.min() >= 0 else [0.0]
     return min((with_zeros(best, share) for share in shares), key=lambda x: _misfit(x, windows))
@@ -139,8 +144,9 @@ def _descend(x: Array, windows: _Windows, prior: Prior, rng: np.random.Generator
     power = np.zeros_like(prior.mean)
     for step, softness in enumerate(np.geomspace(*windows.softness, STEPS)):
         batch = rng.choice(count, size, replace=False)
-        some = replace(windows, order=windows.order[batch], ranks=windows.ranks[batch])
-        slope = _gradient(x * scale, some, float(softness), prior) * scale * evidence / size
+        slope = (
+            _gradient(x * scale, windows, batch, float(softness), prior) * scale * evidence / size
+        )
         slope += prior.precision @ (x - prior.mean)
         slope -= 0 if windows.winners else x * (slope @ x)
         momentum = 0.8 * momentum + 0.2 * slope
@@ -152,25 +158,23 @@ def _descend(x: Array, windows: _Windows, prior: Prior, rng: np.random.Generator
     return x
 
 
-def _gradient(x: Array, windows: _Windows, softness: float, prior: Prior) -> Array:
+def _gradient(x: Array, windows: _Windows, batch: Array, softness: float, prior: Prior) -> Array:
     x = np.where(np.abs(x) < 1e-4, 1e-4, x).astype(np.float32)  # products are divided by it below
-    order = windows.order.astype(np.intp)
-    ranks = windows.ranks
-    values = x.take(order).prod(axis=1)
-    rivals = values[:, 1:]
+    values = products(x, windows.order, batch)
     if windows.winners:  # softmax
         chances = np.exp((values - values.max(axis=1, keepdims=True)) / WINNER_SOFTNESS)
-        pull = chances[:, 1:] / chances.sum(axis=1, keepdims=True) / WINNER_SOFTNESS
+        pull = chances[:, 1:] / chances.sum(axis=1, keepdims=True)
+        weight = 1 / WINNER_SOFTNESS
     else:  # logistic; the comparisons share one code, so each weighs less
-        bounds = np.sort(rivals, axis=1)[np.arange(len(ranks)), ranks - 1]
-        should_be_lower = (rivals <= bounds[:, None]) & (ranks[:, None] > 0)
-        lead = (values[:, :1] - rivals) / softness - TIE_MARGIN * prior.non_negative
-        is_lower = 0.5 + 0.5 * np.tanh(lead / 2)
-        pull = (should_be_lower - is_lower) / (2 * softness * values.shape[1] ** 0.5)
-    slopes = np.column_stack([-pull.sum(axis=1), pull]) * values
-    weights = np.broadcast_to(slopes[:, None], order.shape)
-    gradient: Array = np.bincount(order.ravel(), weights.ravel(), len(x)) / x
-    return gradient
+        ranks = windows.ranks[batch]
+        rivals = values[:, 1:]
+        highest_lower = np.sort(rivals, axis=1)[np.arange(len(ranks)), ranks - 1]
+        highest_lower[ranks == 0] = -np.inf
+        lead = values[:, :1] - TIE_MARGIN * softness * prior.non_negative - rivals
+        pull = rank_pulls(rivals, highest_lower, np.tanh(lead * (0.5 / softness)))
+        weight = 1 / (4 * softness * values.shape[1] ** 0.5)
+    gradient: Array = spread_pulls(pull, values, windows.order, batch, len(x)) / x
+    return gradient * np.float64(weight)
 
 
 def _from_order(x: Array, winners: Array, prior: Prior) -> Array:

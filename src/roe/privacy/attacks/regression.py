@@ -44,7 +44,10 @@ class Features:
 
     def __call__(self, codes: Array) -> Array:
         """Return shape (n, features)."""
-        return np.asarray((self._raw(codes[:, self._columns]) - self._centre) / self._scale)
+        features = self._raw(codes[:, self._columns])
+        features -= self._centre
+        features /= self._scale
+        return features
 
     def _raw(self, codes: Array) -> Array:
         parts = [codes == level for level in self._levels]
