@@ -11,7 +11,7 @@ import os
 import platform
 from pathlib import Path
 
-from benchmarks import codes, coverage, encoders, experiments, services
+from benchmarks import codes, coverage, encoders, experiments, releases, services
 from options import add_encoder_options, run
 
 BENCHMARKS = {
@@ -24,10 +24,13 @@ BENCHMARKS = {
     "import": services.importing,
     "ge2e": encoders.ge2e,
     "onnx": encoders.onnx,
+    "list": encoders.lists,
     "rawnet3": encoders.rawnet3,
     "trials": experiments.trials,
     "scaling": experiments.scaling,
     "memory": experiments.memory,
+    "audit": releases.audit,
+    "comparison": releases.comparison,
     "coverage": coverage.coverage,
 }
 
@@ -46,5 +49,6 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", help=" ".join(BENCHMARKS))
     parser.add_argument("--folder", default=Path(__file__).with_name("demo_voices"))
     parser.add_argument("--embeddings", metavar="FILE", help="the population for coverage")
+    parser.add_argument("--previous", type=Path, metavar="CHECKOUT", help="another release")
     add_encoder_options(parser)
     run(main, parser)

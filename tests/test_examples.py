@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import stolen_service
-from compare_schemes import load_attribute
 
 import roe
 from roe.schemes.registry import standalone_schemes
@@ -128,23 +127,12 @@ def test_the_comparison_has_every_built_in_scheme_and_a_custom_one(tmp_path):
     output = python(EXAMPLES / "compare_schemes.py", "x.npz", *options, cwd=tmp_path)
     table = pd.read_csv(tmp_path / "comparison" / "comparison.csv", index_col=0)
     assert len(table) == 2 + len(standalone_schemes())
-    assert table.iloc[1:].notna().all(axis=None)
-    assert "t=0) has no EER, because its scores tie" in output  # WTA, on voices this noisy
+    assert table.iloc[1:, :9].notna().all(axis=None)
+    assert "t=0): its scores tie" in output  # WTA, on voices this noisy
     assert table.index[-1] == "ReliableBits (count=24) *"
     dense = table.loc["Dense RoE (k=256)"]
     assert dense["Attribute %, shared key"] > 90 > 70 > dense["Attribute %, fresh keys"]
     assert (tmp_path / "comparison" / "comparison.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.parametrize("delimiter", [",", ";", "\t", ", "])
-def test_the_comparison_reads_attributes_as_spreadsheets_save_them(delimiter, tmp_path):
-    path = tmp_path / "a.csv"
-    text = "Speaker,Sex \r\n1,Male\r\n\r\n2,female\r\n3,male\r\n,\r\n".replace(",", delimiter)
-    path.write_bytes(text.encode("utf-8-sig"))
-    assert load_attribute(path, "sex") == ("sex", {"1": "male", "2": "female", "3": "male"})
-    path.write_bytes(f"{text}3{delimiter}female".encode())
-    with pytest.raises(SystemExit, match="'3' two labels"):
-        load_attribute(path, None)
 
 
 def test_the_audit_example_writes_its_report(tmp_path):

@@ -40,6 +40,14 @@ def race_files(name, args, encoder, theirs):
     race(f"{len(corpus)} files, {name}", work, lambda: [theirs(p) for p in corpus.paths], 2)
 
 
+def lists(args):
+    """Embed a list of paths, against the same files as a corpus."""
+    corpus = load_corpus(args.folder)
+    encoder = load_encoder(args)
+    whole = partial(roe.datasets.embed, corpus, encoder, progress=False)
+    race("embed of a list, against datasets.embed", partial(encoder.embed, corpus.paths), whole, 2)
+
+
 def ge2e(args):
     """Embed files, against Resemblyzer's own pipeline."""
     encoder = roe.GE2E.from_pretrained()

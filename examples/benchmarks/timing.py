@@ -30,9 +30,14 @@ def race(name, work, baseline, rounds=7, repeats=3):
             time.sleep(0.15)  # BLAS and OpenMP threads keep spinning after the other's turn
             for _ in range(repeats if best[i] < 0.5 else 1):
                 best[i] = min(best[i], seconds(run))
-    ours = 1e3 * best[0]
-    theirs = 1e3 * best[1]
-    print(f"{name:<46}{ours:9.2f} ms {theirs:9.2f} ms {theirs / ours:8.2f}x", flush=True)
+    report(name, *best)
+
+
+def report(name, ours, theirs):
+    """Print two times in seconds, and their ratio."""
+    print(
+        f"{name:<46}{1e3 * ours:9.2f} ms {1e3 * theirs:9.2f} ms {theirs / ours:8.2f}x", flush=True
+    )
 
 
 def peer(name):

@@ -12,6 +12,8 @@ from . import split as split
 from . import templates as templates
 from .audio import load_audio as load_audio
 from .audio import preprocess as preprocess
+from .comparison import Comparison as Comparison
+from .comparison import compare_schemes as compare_schemes
 from .encoders import Encoder as Encoder
 from .encoders.ge2e import GE2E as GE2E
 from .encoders.onnx import OnnxEncoder as OnnxEncoder

@@ -121,3 +121,22 @@ def test_ge2e_refuses_many_voices_and_takes_one_voice_in_changing_noise(ge2e):
         )
         > 0.8
     )
+
+
+def test_a_stream_may_close_each_file_and_refill_one_buffer(ge2e, speech):
+    paths = sorted(VOICES.glob("*/1.opus"))
+    buffer, starts = np.empty(20_000, np.float32), (0, 5000, 10_000)
+
+    def files():
+        for path in paths:
+            with path.open("rb") as file:
+                yield file
+
+    def refills():
+        for start in starts:
+            buffer[:] = speech[start : start + len(buffer)]
+            yield buffer
+
+    np.testing.assert_array_equal(ge2e.embed(files()), [ge2e.embed(path) for path in paths])
+    expected = [ge2e.embed(speech[i : i + len(buffer)], preprocess=False) for i in starts]
+    np.testing.assert_array_equal(ge2e.embed(refills(), preprocess=False), expected)

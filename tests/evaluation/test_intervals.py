@@ -1,7 +1,5 @@
 """Intervals cover, and are only given where the speakers are known."""
 
-import math
-
 import numpy as np
 import pytest
 from benchmarks import coverage
@@ -69,11 +67,14 @@ def test_accept_or_reject_gets_its_attainable_rates():
         "fine": cosines.round(1),
     }
     result = from_scores(trials, scores)
-    assert [math.isnan(row.eer) for row in result] == [True, True, False]
-    first = result.tables[1].records()[0]
-    assert (first["Scheme"], first["Threshold"]) == ("decision", 1)
-    assert first["FMR %"] == pytest.approx(100 * decisions[~trials.labels].mean())
-    assert first["FNMR %"] == pytest.approx(100 - 100 * decisions[trials.labels].mean())
+    for row, given in zip(result, scores.values(), strict=True):
+        assert row.eer == roe.metrics.eer(given[trials.labels], given[~trials.labels])
+        assert row.intervals.eer[0] < row.eer < row.intervals.eer[1]
+    first, second = (note for note in result.notes if "scores tie" in note)
+    rates = decisions[~trials.labels].mean(), 1 - decisions[trials.labels].mean()
+    assert [note.split(":")[0] for note in (first, second)] == ["decision", "zero if rejected"]
+    assert f"{100 * rates[0]:.2f} / {100 * rates[1]:.2f} %" in first
+    assert result.to_latex(columns=["Scheme", "EER"]).count("toprule") == 1
     assert from_scores(trials, {"perfect": trials.labels})["perfect"].eer == 0
-    with pytest.raises(roe.RoeError, match="no EER"):
-        difference(result["decision"], result["fine"])
+    gap = difference(result["decision"], result["fine"])
+    assert gap.interval[0] < result["decision"].eer - result["fine"].eer < gap.interval[1]

@@ -1,6 +1,7 @@
 from .corpus import Corpus as Corpus
 from .embeddings import Embeddings as Embeddings
 from .pipeline.extraction import embed as embed
+from .readers.attributes import read_attributes as read_attributes
 from .readers.corpora import folder as folder
 from .readers.corpora import librispeech as librispeech
 from .readers.corpora import timit as timit

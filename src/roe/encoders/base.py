@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._checks import Array
+from roe._work import in_threads, with_progress
 from roe.audio.loading import naming
-from roe.audio.sources import Recording, as_sources
+from roe.audio.sources import File, Recording, Source, as_sources
 from roe.audio.waves import MAX_SECONDS, SAMPLE_RATE, as_wave
 from roe.encoders.inputs import AudioReader
 from roe.errors import ModelError, NoSpeechError, ParameterError
 
 MIN_SAMPLES = 541  # RawNet3 needs two frames for a variance
 WINDOW = 30 * SAMPLE_RATE
+
+Reading = Callable[[], tuple[Source, Array]]
 
 
 class PiecewiseEncoder(ABC):
@@ -44,6 +50,7 @@ class PiecewiseEncoder(ABC):
     batch_samples = 0
     thread_safe = True
     _shortest = MIN_SAMPLES
+    _runs_on_one_core = True
 
     def embed(
         self,
@@ -55,7 +62,7 @@ class PiecewiseEncoder(ABC):
         track: int | None = None,
         max_seconds: float = MAX_SECONDS,
     ) -> Array:
-        """Preprocess and embed a recording of one speaker, or each of a collection.
+        """Preprocess and embed a recording of one speaker, or each of a collection, on all cores.
 
         Parameters
         ----------
@@ -82,18 +89,30 @@ class PiecewiseEncoder(ABC):
         sources, single = as_sources(wave, sample_rate, rows_are_recordings=not preprocess)
         reader = AudioReader(channel, track, max_seconds)
         read = reader.preprocessed if preprocess else reader.unprocessed
-        embeddings = []
+        readings = (_reading(read, source) for source in sources)
+        if single:
+            return self._embed_one(next(readings))
+        if self._runs_on_one_core and not self.batch_samples:
+            embeddings = in_threads(partial(self._embed_one, reading) for reading in readings)
+        else:  # the threads only read ahead
+            embeddings = self._in_batches(in_threads(readings))
+        rows = list(with_progress(embeddings, "Embedding", length_hint(wave) or None))
+        return np.stack(rows) if rows else np.empty((0, self.dim), np.float32)
+
+    def _embed_one(self, reading: Reading) -> Array:
+        (embedding,) = self._in_batches([reading()])
+        return embedding
+
+    def _in_batches(self, recordings: Iterable[tuple[Source, Array]]) -> Iterator[Array]:
         waves = []
-        for source in sources:
-            waves.append(self._usable(read(source)))
+        for source, wave in recordings:
+            waves.append(self._usable(wave))
             if sum(map(len, waves)) > self.batch_samples:
                 with naming(source if len(waves) == 1 else None):
-                    embeddings += self._embed_together(waves)
+                    embeddings = self._embed_together(waves)
+                yield from embeddings
                 waves = []
-        embeddings += self._embed_together(waves) if waves else []
-        if not embeddings:
-            return np.empty((0, self.dim), np.float32)
-        return embeddings[0] if single else np.stack(embeddings)
+        yield from self._embed_together(waves) if waves else []
 
     def _embed_together(self, waves: list[Array]) -> list[Array]:
         pieces = [self._split(wave) for wave in waves]
@@ -132,6 +151,17 @@ class PiecewiseEncoder(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(id={self.id!r}, dim={self.dim}, device='{self.device}')"
+
+
+def _reading(read: Callable[[Source], Array], source: Source) -> Reading:
+    """Return a call that gives a recording and its waveform, in any thread.
+
+    Only a path can wait. A stream may close a file, or refill a buffer, once it is asked for more.
+    """
+    if isinstance(source, File) and isinstance(source.content, str | os.PathLike):
+        return lambda: (source, read(source))
+    wave = np.array(read(source))
+    return lambda: (source, wave)
 
 
 def equal_windows(wave: Array) -> list[Array]:

@@ -25,7 +25,7 @@ from roe.datasets.speakers import NO_LABEL, labels_of, speaker_numbers
 from roe.datasets.trials import Trials
 from roe.errors import DataError
 from roe.evaluation.estimates import equal_error_rate, percent, rates_at
-from roe.evaluation.rows import NO_SPEAKERS, Row
+from roe.evaluation.rows import NO_SPEAKERS, Row, tie_notes
 from roe.metrics.rates import can_show
 from roe.reports.report import Report
 from roe.reports.tables import Cell, Table
@@ -83,7 +83,7 @@ def break_down(
         )
     else:
         tables = [Table(f"By the probe's condition, {threshold}", COLUMNS, cells)]
-    return Report(tables, notes, {**settings, "fmr": fmr})
+    return Report(tables, notes + tie_notes(rows), {**settings, "fmr": fmr})
 
 
 def _measure(row: Row, labelling: Labelling, fmr: float) -> tuple[list[list[Cell]], Array, Array]:

@@ -12,7 +12,7 @@ from roe.audio import add_noise
 from roe.datasets import Corpus, Trials, embed, make_trials
 from roe.encoders import Encoder
 from roe.evaluation.results import Evaluation
-from roe.evaluation.rows import UNPROTECTED
+from roe.evaluation.rows import UNPROTECTED, tie_notes
 from roe.evaluation.scoring import Schemes, name_schemes
 from roe.evaluation.verification import evaluate
 from roe.reports import plots
@@ -108,6 +108,7 @@ def robustness(
     )
     counts = ", ".join(f"{name}: {n}" for name, n in zip(results, refused, strict=True) if n)
     notes = [f"Recordings refused, whose trials are left out: {counts or 'none'}."]
+    notes += [f"{name}: {note}" for name, one in results.items() for note in tie_notes(one.rows)]
     settings = {**results[CLEAN].settings, "snrs": snrs, "channels": list(channels or {})}
     return Robustness([table], notes, settings, results, snrs)
 

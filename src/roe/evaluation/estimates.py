@@ -16,7 +16,6 @@ from roe import metrics
 from roe._checks import Array
 from roe.metrics.binomial import NO_INTERVAL, Scores
 from roe.metrics.intervals import eer_interval
-from roe.metrics.rates import has_eer
 
 
 class Estimate(NamedTuple):
@@ -33,8 +32,8 @@ def percent(*estimates: Estimate) -> list[float]:
 
 
 def equal_error_rate(scores: Array, labels: Array, speakers: Array | None) -> Estimate:
-    """Return the EER, if there are both kinds of trial and a threshold that comes near it."""
-    if labels.all() or not labels.any() or not all(has_eer(s[labels], s[~labels]) for s in scores):
+    """Return the EER, if there are both kinds of trial."""
+    if labels.all() or not labels.any():
         return Estimate()
     found = []
     for one in scores:

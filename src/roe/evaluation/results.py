@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from roe._checks import by_name, real, shown
+from roe._checks import by_name, real
 from roe.errors import ParameterError
 from roe.evaluation.breakdown import break_down
-from roe.evaluation.rows import OUTSIDE, UNPROTECTED, Row, tabulate
+from roe.evaluation.rows import OUTSIDE, UNPROTECTED, Row, prefixed, tabulate
 from roe.evaluation.scoring import scheme_styles
+from roe.evaluation.sweeps import position, sweep_lines
 from roe.reports import plots
 from roe.reports.report import Report, joint_notes
-from roe.reports.styles import PER_USER, Style
+from roe.reports.styles import COLOURS, PER_USER, Style
 from roe.schemes import Scheme
 from roe.schemes.description import Description
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Report):
-    """What `roe.evaluate` returns: a `Report` with every score, and plots.
+    """The error rates of schemes, with every score and plots. It exports as any `Report`.
 
     ``result[scheme]``, ``result[name]`` and ``result[scheme, "per-user"]`` give a `Row`.
 
@@ -102,12 +102,7 @@ class Evaluation(Report):
 
     def styles(self) -> dict[str, Style]:
         """Return the colour and marker that each row has in every plot, by its label."""
-        rows = [row for row in self.rows if row.scenario != UNPROTECTED]
-        styles = scheme_styles({row.name: row.scheme for row in rows})
-        return {
-            row.label: styles[row.name] | (PER_USER if row.scenario == "per-user" else {})
-            for row in rows
-        }
+        return _styles(row for row in self.rows if row.scenario != UNPROTECTED)
 
     def select(self, rows: Iterable[Any] | None) -> list[Row]:
         """Return the rows that a list names, each as in ``result[...]``. None names all."""
@@ -149,37 +144,38 @@ class Evaluation(Report):
         """Draw EER against the size of the codes, as `plot_sweep` does; return the Axes."""
         return self.plot_sweep("bytes", ax, rows=rows)
 
-    def plot_sweep(self, setting: str, ax: Any = None, *, rows: Iterable[Any] | None = None) -> Any:
-        """Draw EER against a setting, with a line for each family of schemes; return the Axes.
+    def plot_sweep(
+        self,
+        setting: str,
+        ax: Any = None,
+        *,
+        by: str | Iterable[str] | None = None,
+        rows: Iterable[Any] | None = None,
+    ) -> Any:
+        """Draw EER against a setting, in up to 12 lines; return the Axes.
 
         Parameters
         ----------
         setting : str
-            "m", "k", "bytes", or any other setting that is a number. Schemes are of one family if
-            they differ in that alone or, for "bytes", in m and k.
+            "m", "k", "bytes", or any other setting that is a number.
+        by : str or list of str, optional
+            The settings that make a line, besides the kind of scheme. By default they are all the
+            others, except one that takes a new value at each of three or more steps, as t=k//2
+            does. For "bytes", a line runs through every m and k.
         ax, rows
             As in `plot_det`.
         """
         chosen = self.select(rows)
-        swept = ("m", "k") if setting == "bytes" else (setting,)
-        families = defaultdict(list)
-        for row in chosen:
-            if row.scheme is None:
-                continue
-            description = Description(row.scheme)
-            x = {"m": row.m, **description.settings, "bytes": row.code_bytes}.get(setting)
-            if isinstance(x, int | float | np.number):
-                name = description.title(without=swept)
-                families[replace(row, name=_prefixed(row.source, name)).label].append((x, row))
-        if not families and setting != "bytes":
-            raise ParameterError(f"No scheme here has a number for its setting {shown(setting)}.")
-        series = {}
-        styles = self.styles()
-        for family, points in families.items():
-            xs, members = zip(*sorted(points, key=lambda point: point[0]), strict=True)
-            name = family if len(members) > 1 else members[0].label
-            series[name] = xs, [100 * row.eer for row in members]
-            styles[name] = styles[points[0][1].label]
+        names = by if by is None else [by] if isinstance(by, str) else list(by)
+        lines = sweep_lines(chosen, setting, names)
+        series = {
+            name: ([position(row, setting) for row in line], [100 * row.eer for row in line])
+            for name, line in lines.items()
+        }
+        # Each line has its first row's style, unless there are so many rows that styles repeat.
+        firsts = {name: min(line, key=chosen.index) for name, line in lines.items()}
+        known = _styles(firsts.values()) if len(self.rows) > len(COLOURS) else self.styles()
+        styles = self.styles() | {name: known[row.label] for name, row in firsts.items()}
         flat = [row for row in chosen if row.scenario in (UNPROTECTED, OUTSIDE)]
         return plots.lines(
             {row.label: (None, 100 * row.eer) for row in flat} | series,
@@ -198,14 +194,14 @@ class Evaluation(Report):
         if len(points) != 1:
             raise ParameterError(f"compare takes results at one fmr and p_target, not at {points}.")
         rows = [
-            replace(row, name=_prefixed(name, row.name), source=_prefixed(name, row.source))
+            replace(row, name=prefixed(name, row.name), source=prefixed(name, row.source))
             for name, result in results.items()
             for row in result.rows
         ]
         fmr, p_target = points.pop()
         parts = {n: one.settings for n, one in results.items()}
         settings = {"fmr": fmr, "p_target": p_target, "results": parts}
-        return cls(tabulate(rows, fmr, p_target), joint_notes(results), settings, rows)
+        return cls([tabulate(rows, fmr, p_target)], joint_notes(results), settings, rows)
 
 
 def compare(results: Mapping[str, Report]) -> Any:
@@ -228,5 +224,10 @@ def compare(results: Mapping[str, Report]) -> Any:
     return kind.combine(named)
 
 
-def _prefixed(*names: str) -> str:
-    return ": ".join(filter(None, names))
+def _styles(rows: Iterable[Row]) -> dict[str, Style]:
+    rows = list(rows)
+    styles = scheme_styles({row.name: row.scheme for row in rows})
+    return {
+        row.label: styles[row.name] | (PER_USER if row.scenario == "per-user" else {})
+        for row in rows
+    }

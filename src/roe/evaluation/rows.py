@@ -16,11 +16,10 @@ from roe._checks import Array, PathLike, as_path, whole
 from roe._files import write_text
 from roe.datasets import Trials
 from roe.datasets.speakers import TrialSpeakers
-from roe.evaluation.estimates import percent, rates_at
-from roe.metrics.binomial import NO_INTERVAL
-from roe.metrics.rates import FEW_VALUES, can_show, has_eer
+from roe.metrics.rates import can_show, rates_around_tie
 from roe.reports.tables import Cell, Table
 from roe.schemes import Scheme
+from roe.schemes.description import Description
 
 SCENARIOS = {
     "stolen": "stolen: the impostor is hashed under the victim's key.",
@@ -48,7 +47,6 @@ class Row:
         Whose key an impostor is hashed under: "none" for a baseline, "outside" for another system.
     eer, tmr, min_dcf, d_prime, cllr, min_cllr : float
         As in `roe.metrics`. `tmr` is NaN where there are fewer than 1 / fmr non-mated trials.
-        `eer` is NaN where scores take so few values that no threshold comes near equal rates.
         `cllr` is only meaningful for log-likelihood ratios.
     eer_sd, tmr_sd : float
         Standard deviations between keys; NaN with one key or none.
@@ -135,7 +133,7 @@ def measure(
         both = one[labels], one[~labels]
         figures.append(
             {
-                "eer": metrics.eer(*both) if has_eer(*both) else math.nan,
+                "eer": metrics.eer(*both),
                 "tmr": metrics.tmr_at_fmr(*both, fmr) if can_show(len(both[1]), fmr) else math.nan,
                 "min_dcf": metrics.min_dcf(*both, p_target=p_target),
                 "d_prime": metrics.d_prime(*both),
@@ -152,46 +150,56 @@ def measure(
     for name in ("eer", "tmr"):
         values[f"{name}_sd"] = float(np.std(columns[name], ddof=1)) if len(scores) > 1 else math.nan
     intervals = metrics.Intervals(*map(tuple, np.mean(bounds, axis=0).tolist()))
-    if math.isnan(values["eer"]):
-        intervals = replace(intervals, eer=NO_INTERVAL)
     return values | {"intervals": intervals, "scores": scores}
 
 
-def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> list[Table]:
-    """Return the table of an evaluation, and another for any rows that have no EER."""
-    without_eer = [row for row in rows if math.isnan(row.eer)]
-    main = _main_table(rows, fmr, p_target)
-    return [main, _attainable_table(without_eer)] if without_eer else [main]
-
-
-def _attainable_table(rows: Sequence[Row]) -> Table:
-    columns = {"Scheme": "", "Threshold": "g"}
-    columns |= {
-        f"{rate} {part}": ".2f" for rate in ("FMR", "FNMR") for part in ("%", "low", "high")
-    }
-    cells: list[list[Cell]] = []
+def tie_notes(rows: Sequence[Row]) -> list[str]:
+    """Return the attainable rates of each row whose EER no threshold comes near."""
+    notes = []
     for row in rows:
-        speakers = row.speakers if row.knows_speakers else None
-        for threshold in _thresholds_near_equal_rates(row):
-            rates = rates_at([threshold] * len(row.scores), row.scores, row.trials.labels, speakers)
-            cells.append([row.label, threshold, *percent(*rates)])
-    legend = (
-        "These have no EER: their scores tie so often that no threshold gives near equal rates."
-    )
-    return Table("Attainable rates", columns, cells, legend={"Scheme": legend})
+        if nearest := rates_around_tie(row.mated[0], row.non_mated[0]):
+            pairs = " or ".join(f"{100 * fmr:.2f} / {100 * fnmr:.2f} %" for fmr, fnmr in nearest)
+            notes.append(
+                f"{row.label}: its scores tie, so no threshold comes near its interpolated EER. "
+                f"FMR / FNMR can be {pairs}{' under the first key' * (len(row.scores) > 1)}."
+            )
+    return notes
 
 
-def _thresholds_near_equal_rates(row: Row) -> list[float]:
-    """Return a few of the scores that occur, except the lowest, which accepts everyone."""
-    values = np.unique(row.scores)
-    values = values[1:] if len(values) > 1 else values
-    thresholds, fmr, fnmr = metrics.error_rates(row.mated, row.non_mated)
-    middle = np.searchsorted(values, thresholds[np.argmax(fnmr >= fmr)])
-    start = np.clip(middle - FEW_VALUES // 2, 0, max(0, len(values) - FEW_VALUES))
-    return list(values[start : start + FEW_VALUES].tolist())
+def settings_of(row: Row) -> dict[str, Any]:
+    """Return the settings of a row's scheme. Where it sets no m, that is its number of codes."""
+    return {} if row.scheme is None else {"m": row.m, **Description(row.scheme).settings}
 
 
-def _main_table(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
+def with_settings(table: Table, rows: Sequence[Row]) -> Table:
+    """Return a table with hidden columns for the kind and the settings of each row's scheme."""
+    each = [settings_of(row) for row in rows]
+    added: dict[str, list[Any]] = {
+        "Family": [None if row.scheme is None else Description(row.scheme).family for row in rows]
+    }
+    for name in dict.fromkeys(name for settings in each for name in settings):
+        is_taken = name in (*table.columns, "Family", "Table", "Settings")
+        added[f"{name} (setting)" if is_taken else name] = [one.get(name) for one in each]
+    columns = dict(table.columns)
+    for name, values in added.items():
+        kinds = {
+            np.asarray(v).dtype.kind if np.isscalar(v) else "O" for v in values if v is not None
+        }
+        columns[name] = "d" if kinds <= {*"biu"} else "g" if kinds <= {*"biuf"} else ""
+        if not columns[name]:
+            added[name] = [None if value is None else str(value) for value in values]
+    more = zip(*added.values(), strict=True)
+    cells = [[*old, *new] for old, new in zip(table.rows, more, strict=True)]
+    return replace(table, columns=columns, rows=cells, hidden=list(added))
+
+
+def prefixed(*names: str) -> str:
+    """Join the names that `compare` puts in front of a row's."""
+    return ": ".join(filter(None, names))
+
+
+def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
+    """Return the table of an evaluation."""
     columns = {"Scheme": "", "Key": "", "Bytes": "d", "EER %": ".2f", "EER sd": ".2f"}
     columns |= {"EER low": ".2f", "EER high": ".2f", "TMR %": ".1f", "TMR sd": ".1f"}
     columns |= {f"minDCF (p={p_target:g})": ".3f", "d′": ".2f", "minCllr": ".3f"}
@@ -208,10 +216,11 @@ def _main_table(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
         line = [row.name, row.scenario, row.code_bytes, *rates, *costs]
         cells.append(line[: len(columns)])
     used = [text for name, text in SCENARIOS.items() if any(row.scenario == name for row in rows)]
-    return Table(
+    table = Table(
         f"Verification, with TMR at FMR {100 * fmr:g} %",
         columns,
         cells,
         legend={"Key": " ".join(["Key", *used])} if used else {},
         spreads={"EER %": "EER sd", "TMR %": "TMR sd"},
     )
+    return with_settings(table, rows)

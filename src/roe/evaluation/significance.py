@@ -91,8 +91,6 @@ def difference(
     sides = ("labels", "probe", "enroll")
     if a is not b and not all(np.array_equal(getattr(a, n), getattr(b, n)) for n in sides):
         raise DataError("A paired test needs the same trials in both rows. Pass both one Trials.")
-    if math.isnan(first.eer - second.eer):
-        raise DataError("A row has no EER, since its scores take few values. Compare their rates.")
     if not (known := [row.speakers for row in (first, second) if row.knows_speakers]):
         raise DataError(NO_SPEAKERS)
     speakers = min(map(_renumbered, known), key=np.max)

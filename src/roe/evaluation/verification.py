@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from roe._checks import Array, by_name, choices, jobs, real, whole
 from roe._embeddings import as_embeddings
+from roe._work import with_progress
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.datasets.embeddings import as_data
 from roe.datasets.speakers import (
@@ -32,6 +33,7 @@ from roe.evaluation.rows import (
     Row,
     measure,
     tabulate,
+    tie_notes,
 )
 from roe.keys import Key
 from roe.metrics.rates import P_TARGET, as_scores
@@ -126,7 +128,9 @@ def evaluate(
         *((name, one, scenario) for name, one in named.items() for scenario in scenarios),
     ]
     options = design, trials.labels, others, keys, fmr, p_target
-    measured = Parallel(jobs(n_jobs))(delayed(_measure)(*run[1:], *options) for run in plan)
+    calls = (delayed(_measure)(*run[1:], *options) for run in plan)
+    running = Parallel(jobs(n_jobs), return_as="generator")(calls)
+    measured = list(with_progress(running, "Evaluating", len(plan)))
     shared = _shared_fields(trials, design.speakers)
     rows = [
         Row(name, None if scenario == UNPROTECTED else scheme, scenario, **values, **shared)
@@ -237,4 +241,6 @@ def _result(
         general.append(f"The trials are {trials.source}.")
     about = {"source": trials.source, "count": len(trials), "sha256": trials.digest()}
     settings |= {"trials": about, "fmr": fmr, "p_target": p_target}
-    return Evaluation(tabulate(rows, fmr, p_target), general + notes, settings, rows)
+    return Evaluation(
+        [tabulate(rows, fmr, p_target)], general + notes + tie_notes(rows), settings, rows
+    )

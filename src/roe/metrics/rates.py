@@ -152,8 +152,8 @@ def min_dcf_threshold(thresholds: Array, fmr: Array, fnmr: Array, p_target: floa
     return float(thresholds[np.argmin(p_target * fnmr + (1 - p_target) * fmr)])
 
 
-def has_eer(mated: Array, non_mated: Array) -> bool:
-    """Tell whether some threshold comes near equal error rates.
+def rates_around_tie(mated: Array, non_mated: Array) -> list[tuple[float, float]]:
+    """Return the (FMR, FNMR) on each side of the EER, if a tie keeps both far from it.
 
     Where scores take few values, such as accept and reject, the FMR and the FNMR jump past each
     other. The point between the two is no rate that anyone could operate at.
@@ -161,14 +161,16 @@ def has_eer(mated: Array, non_mated: Array) -> bool:
     thresholds, fmr, fnmr = error_rates(mated, non_mated)
     after = int(np.argmax(fnmr >= fmr))
     if fnmr[after] == fmr[after]:
-        return True
+        return []
     scores = np.concatenate([mated, non_mated])
     between = scores[(scores >= thresholds[after - 1]) & (scores < thresholds[after])]
     if len(between) < MANY_TIES or np.ptp(between) > 0:
-        return True
+        return []
     jump = max(fmr[after - 1] - fmr[after], fnmr[after] - fnmr[after - 1])
     nearest = min(fmr[after - 1] - fnmr[after - 1], fnmr[after] - fmr[after])
-    return bool(len(np.unique(scores)) > FEW_VALUES and (jump <= 0.5 or nearest <= NEAR_EQUAL))
+    if len(np.unique(scores)) > FEW_VALUES and (jump <= 0.5 or nearest <= NEAR_EQUAL):
+        return []
+    return [(float(fmr[side]), float(fnmr[side])) for side in (after - 1, after)]
 
 
 def allowed_errors(count: int, fmr: float) -> int:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from roe._checks import Array, by_name, choices, jobs, named_functions, real, whole
+from roe._work import quiet
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
 from roe.datasets.speakers import labels_of
@@ -22,9 +23,12 @@ from roe.privacy.sections import KEYLESS, SECTIONS
 from roe.privacy.sections.base import Step
 from roe.privacy.study import Options, Study
 from roe.schemes.base import Scheme, as_scheme
+from roe.schemes.description import is_builtin
 
 Value = TypeVar("Value")
 
+WORTH_PROCESSES = 12  # effort times cost: about half of a default audit
+WIDEST_STAGE = 3  # steps that can run side by side
 PROGRESS = "Auditing: {percentage:3.0f}%|{bar}| {elapsed} so far, about {remaining} to go"
 
 
@@ -83,7 +87,8 @@ def audit(
     seed : int
         Fixes the keys, the victims and the searches.
     n_jobs : int, optional
-        For joblib. The figures do not depend on it.
+        For joblib. By default a long audit uses up to three processes, unless any code is custom.
+        The figures do not depend on it.
     progress : bool
         Whether to show a progress bar.
 
@@ -148,14 +153,33 @@ def _run(steps: list[Step], study: Study, n_jobs: int | None, bar: Any) -> dict[
     """Return each step's result. Those whose needs are met run side by side."""
     from joblib import Parallel, delayed
 
+    workers = Parallel(n_jobs or _usual_workers(steps, study), return_as="generator")
     done: dict[str, Any] = {}
-    while ready := [one for one in steps if one.name not in done and done.keys() >= {*one.needs}]:
+    while ready := _next_steps([step for step in steps if step.name not in done], done):
         calls = [partial(step.run, study, *(done[name] for name in step.needs)) for step in ready]
-        results = Parallel(n_jobs, return_as="generator")(map(delayed(_on_one_core), calls))
-        for step, result in zip(ready, results, strict=True):
+        for step, result in zip(ready, workers(map(delayed(_on_one_core), calls)), strict=True):
             done[step.name] = result
             bar.update(step.cost)
     return done
+
+
+def _usual_workers(steps: list[Step], study: Study) -> int | None:
+    """Start processes where that pays. Custom code stays here, since it may not be picklable."""
+    from joblib import cpu_count, parallel
+
+    options = study.options
+    is_custom = options.attacks or options.linkers or not is_builtin(study.scheme)
+    is_quick = options.effort * sum(step.cost for step in steps) < WORTH_PROCESSES
+    is_configured = parallel.get_active_backend()[1] is not None
+    return None if is_custom or is_quick or is_configured else min(cpu_count(), WIDEST_STAGE)
+
+
+def _next_steps(left: list[Step], done: Mapping[str, Any]) -> list[Step]:
+    """Return the steps to run now. Those that stand alone fill the other cores, one at a time."""
+    ready = [step for step in left if done.keys() >= {*step.needs}]
+    chained = [step for step in ready if step.needs or step is KEYLESS]
+    alone = [step for step in ready if step not in chained]
+    return sorted(chained + alone[:1] if chained else alone, key=lambda step: -step.cost)
 
 
 def _enrollable(data: Embeddings, n_enroll: int) -> Embeddings:
@@ -180,5 +204,5 @@ def _on_one_core(work: Callable[[], Value]) -> Value:
     """Keep matrix products on one thread: their rounding, and so a search, depends on the count."""
     from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(1, "blas"):
+    with threadpool_limits(1, "blas"), quiet():
         return work()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -193,6 +193,33 @@ def linkability(
     right.set_ylabel("D(s)", fontsize=FONT)
     right.tick_params(labelsize=SMALL_FONT)
     return _finish(ax, "Linkage score", "Density", fresh, title)
+
+
+class Panel(NamedTuple):
+    """One measure in `bars`: a value for each name, their format, and the level to shade up to."""
+
+    title: str
+    values: Sequence[Any]
+    spec: str
+    shaded: float
+
+
+def bars(names: Sequence[str], panels: Sequence[Panel], colours: Sequence[str], title: str) -> Any:
+    """Draw a row of bars for each name, so that none hides another; return the Figure."""
+    axes = grid(1, len(panels), height=1)
+    figure = axes[0].figure
+    figure.set_size_inches(2 + 1.6 * len(panels), 0.9 + 0.22 * len(names))
+    figure.suptitle(title, fontsize=FONT, parse_math=False, wrap=True)
+    for ax, panel in zip(axes, panels, strict=True):
+        drawn = ax.barh(range(len(names)), panel.values, height=0.65, color=colours)
+        ax.bar_label(drawn, fmt=f"{{:{panel.spec}}}", padding=2, fontsize=SMALL_FONT)
+        ax.axvspan(0, panel.shaded, color="0.85", linewidth=0, zorder=0)
+        ax.set(xticks=[], yticks=[], ylim=(len(names) - 0.5, -0.5))
+        ax.set_xlim(min(0, *panel.values), 1.3 * max(panel.values) or 1)
+        ax.set_title(panel.title, fontsize=SMALL_FONT, loc="left", parse_math=False)
+        ax.spines[["top", "right", "bottom"]].set_visible(False)
+    axes[0].set_yticks(range(len(names)), map(_legend_text, names), fontsize=SMALL_FONT)
+    return figure
 
 
 def grid(rows: int, columns: int, title: str = "", height: float = HEIGHT) -> Any:

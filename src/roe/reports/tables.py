@@ -50,6 +50,8 @@ class Table:
         By column, a sentence that explains it, shown below the table.
     spreads : mapping of str to str
         By column, the one that holds its standard deviation. LaTeX shows "mean ± sd".
+    hidden : sequence of str
+        Columns that only pandas, CSV and JSON get, and LaTeX if they are asked for.
     """
 
     title: str
@@ -57,6 +59,7 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     legend: Mapping[str, str] = field(default_factory=dict)
     spreads: Mapping[str, str] = field(default_factory=dict)
+    hidden: Sequence[str] = ()
 
     def records(self) -> list[dict[str, Cell]]:
         """Return each row by column name, unrounded."""
@@ -70,7 +73,8 @@ class Table:
             raise DependencyError("This needs pandas: pip install pandas") from error
         numbers = [name for name, spec in self.columns.items() if spec not in ("", "d")]
         frame = pandas.DataFrame(self.records(), columns=list(self.columns))
-        return frame.astype(dict.fromkeys(numbers, float))
+        settings = [name for name in self.hidden if self.columns[name] == "d"]
+        return frame.astype(dict.fromkeys(numbers, float) | dict.fromkeys(settings, "Int64"))
 
     def __iter__(self) -> Iterator[dict[str, Cell]]:
         return iter(self.records())
@@ -87,7 +91,7 @@ class Table:
             has_spread = name in spreads and row[spreads[name]] is not None
             return f"{text} ± {cell(row, spreads[name])}" if has_spread else text
 
-        names = names or list(self.columns)
+        names = names or [name for name in self.columns if name not in self.hidden]
         body = [[escape(cell(row, name)) for name in names] for row in self.records()]
         sides = ["right" if self.columns[name] else "left" for name in names] if body else None
         head = list(map(escape, names))
@@ -127,7 +131,7 @@ def as_latex(
         raise ParameterError(
             f"A label holds letters, digits and :._/+- alone, unlike {shown(label)}."
         )
-    names = [name for name in table.columns if name not in table.spreads.values()]
+    names = [name for name in table.columns if name not in (*table.spreads.values(), *table.hidden)]
     if columns is not None:
         names = [
             table._full_name(name) for name in ([columns] if isinstance(columns, str) else columns)

@@ -16,6 +16,7 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import blocks
+from roe._work import with_progress
 from roe.datasets.validation import session_notes
 from roe.errors import DataError
 from roe.keys import Key
@@ -188,7 +189,7 @@ class Measurement:
         n_enrolments = self._rounds() * enrolled.counts[users].sum()
         n_probes = math.ceil(ENOUGH_ERRORS / fmr / n_enrolments)
         turns = np.array_split(users, min(len(users), IMPOSTOR_KEYS)) * self._rounds()
-        for turn, speakers in enumerate(turns):
+        for turn, speakers in enumerate(with_progress(turns, "Scoring impostors")):
             members = np.vstack([population.enrolments(speaker, rng) for speaker in speakers])
             others = np.flatnonzero(probes.draw(rng) & ~np.isin(probes.who, speakers))
             chosen = rng.choice(others, min(n_probes, len(others)), replace=False)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array, PathLike, as_path, some, whole
+from roe._work import with_progress
 from roe.encoders.protocol import Encoder, as_encoder
 from roe.errors import (
     LockedError,
@@ -224,7 +225,7 @@ class Verifier:
             users = tables.unlocked_users(self._max_failures)
             cohort = self._cohort.scores(tables.first_users(COHORT_SIZE + 1), binding, probe)
         scores = {}
-        for user in users:
+        for user in with_progress(users, "Searching"):
             with suppress(TemplateError):
                 scores[user.name] = binding.open(user).score(probe)
         threshold = self._threshold()
@@ -271,7 +272,7 @@ class Verifier:
         with self._database.lock:
             moved = dataclasses.replace(self._binding, key=as_key(new_key))
             with self._tables(write=True) as tables:
-                for user in tables.users():
+                for user in with_progress(tables.users(), "Changing the key"):
                     for row, old in user.templates.items():
                         try:
                             new = self._binding.rekey(user, old, new_key)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 
 from roe._checks import Array, PathLike, as_array, jobs, real, some, whole
+from roe._work import in_threads
 from roe.datasets.corpus import WHOLE_FILE, Corpus
 from roe.datasets.embeddings import Embeddings, copy_id
 from roe.datasets.pipeline import cache as disk
@@ -21,6 +20,7 @@ from roe.errors import DataError, ParameterError
 
 STEPS = ("remove_offset", "level", "keep_speech")
 PREPARED = 16  # recordings of one file that a thread prepares ahead. The caller does the rest
+LEAD = 256  # files that each thread may finish while a long one holds up the results
 CHUNK = 32  # recordings for each task that carries a copy of the encoder to another process
 
 
@@ -105,49 +105,43 @@ def embed(
 
 def _run(job: Job, sources: list[AudioFile], n_jobs: int | None) -> Iterator[Item]:
     """Spread the recordings over joblib's workers, and yield their results in order."""
-    import cloudpickle
-    from joblib import Parallel, delayed, effective_n_jobs, parallel
+    from joblib import effective_n_jobs, parallel
 
     n_jobs = n_jobs or parallel.get_active_backend()[1]
     if n_jobs is None:
         # A function of the user's may draw random numbers in turn, so it needs the files in order.
         function = getattr(job.degrade, "func", job.degrade)  # within a functools.partial
         n_jobs = -1 if function is None or getattr(function, "thread_safe", False) else 1
-    size = 2
     workers = effective_n_jobs(n_jobs)
     if not getattr(parallel.get_active_backend(prefer="threads")[0], "supports_sharedmem", False):
-        try:
-            cloudpickle.dumps(job)
-        except Exception as error:  # pickling can raise anything
-            raise ParameterError(
-                f"The encoder or degrade cannot be sent to another process ({error}). Use threads, "
-                "which is the default outside joblib.parallel_config."
-            ) from error
-        size = min(CHUNK, -(-len(sources) // workers))
-    elif not job.is_parallel:  # the threads only prepare, and this one calls the encoder
+        yield from _in_processes(job, sources, workers)
+    elif job.is_parallel:
+        tasks = (partial(job.run, [source]) for source in sources)
+        yield from chain.from_iterable(in_threads(tasks, workers, LEAD))
+    else:  # the threads only prepare, and this one calls the encoder
 
         def start(source: AudioFile) -> Iterator[Item]:
             items = job.prepare(source)
-            return chain(list(islice(items, PREPARED)), items)
+            return chain(list(islice(items, PREPARED if workers > 1 else 0)), items)
 
-        with ThreadPoolExecutor(workers) as pool:
-            ahead = _bounded_map(pool, start, sources, 2 * workers)
-            files = ahead if workers > 1 else map(job.prepare, sources)
-            yield from job.embed(chain.from_iterable(files))
-        return
+        files = in_threads((partial(start, source) for source in sources), workers)
+        yield from job.embed(chain.from_iterable(files))
+
+
+def _in_processes(job: Job, sources: list[AudioFile], workers: int) -> Iterator[Item]:
+    import cloudpickle
+    from joblib import Parallel, delayed
+
+    try:
+        cloudpickle.dumps(job)
+    except Exception as error:  # pickling can raise anything
+        raise ParameterError(
+            f"The encoder or degrade cannot be sent to another process ({error}). Use threads, "
+            "which is the default outside joblib.parallel_config."
+        ) from error
+    size = min(CHUNK, -(-len(sources) // workers))
     tasks = (delayed(job.run)(sources[i : i + size]) for i in range(0, len(sources), size))
-    yield from chain.from_iterable(Parallel(n_jobs, prefer="threads", return_as="generator")(tasks))
-
-
-def _bounded_map(
-    pool: Executor, work: Callable[[Any], Any], items: list[Any], lead: int
-) -> Iterator[Any]:
-    """Map as `pool.map` does, but with only so many results waiting in memory."""
-    pending = deque(pool.submit(work, item) for item in items[:lead])
-    for item in items[lead:]:
-        yield pending.popleft().result()
-        pending.append(pool.submit(work, item))
-    yield from (future.result() for future in pending)
+    return chain.from_iterable(Parallel(workers, return_as="generator")(tasks))
 
 
 def _steps(preprocess: bool | Mapping[str, bool]) -> dict[str, bool] | None:

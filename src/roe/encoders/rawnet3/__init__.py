@@ -34,6 +34,8 @@ class RawNet3(TorchEncoder):
     _own_batch_samples = 0
     _accelerator_samples = 72 * SAMPLE_RATE  # about 2 GB, in short clips, which take the most
 
+    _runs_on_one_core = False  # its rounding depends on the number of threads
+
     def __init__(
         self,
         state: State,

@@ -1,0 +1,65 @@
+"""Long work: spreading it over threads, and showing how far it is."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import chain, islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+QUIET_SECONDS = 3
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+def in_threads(
+    tasks: Iterable[Callable[[], Item]], workers: int | None = None, lead: int = 2
+) -> Iterator[Item]:
+    """Yield the results of tasks in order, by default with a thread for each core.
+
+    The caller's thread takes the tasks, at most `lead` for each worker ahead of the results. It
+    runs a lone task itself.
+    """
+    tasks = iter(tasks)
+    first = list(islice(tasks, 2))
+    if len(first) < 2 or workers == 1:
+        yield from (task() for task in chain(first, tasks))
+        return
+    from joblib import cpu_count
+
+    workers = workers or cpu_count()
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Item]] = deque()
+    try:
+        for task in chain(first, tasks):
+            pending.append(pool.submit(task))
+            if len(pending) > lead * workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
+    """Yield the items, with a bar once that has taken a few seconds. TQDM_DISABLE=1 hides it."""
+    from tqdm import tqdm
+
+    if _is_quiet.get():
+        yield from items
+        return
+    with tqdm(items, title, total, leave=False, delay=QUIET_SECONDS) as bar:
+        yield from bar
+
+
+@contextmanager
+def quiet(is_quiet: bool = True) -> Iterator[None]:
+    """Hide the bars of inner calls, for a caller that has its own or was asked to show none."""
+    token = _is_quiet.set(is_quiet)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)

@@ -1,0 +1,49 @@
+"""A table of what is known about speakers or recordings, such as sex or emotion."""
+
+from __future__ import annotations
+
+from roe._checks import PathLike, as_path, shown
+from roe.datasets.readers import text
+from roe.errors import DataError
+
+
+def read_attributes(path: PathLike, column: str | None = None) -> dict[str, dict[str, str]]:
+    """Read labels for `roe.compare_schemes`, the audit or ``result.by``, from a CSV file.
+
+    Parameters
+    ----------
+    path : str or path
+        A table that starts with its header. Its first column holds speakers or recording ids.
+    column : str, optional
+        The one column to read; by default all the others.
+
+    Returns
+    -------
+    dict of str to dict
+        By heading, the label of each speaker or id. Headings and labels are in lower case, and an
+        empty cell gives no label.
+    """
+    file = as_path(path)
+    lines = [
+        (n, line) for n, line in enumerate(text.read_lines(file), 1) if not text.is_blank(line)
+    ]
+    header = lines[0][1] if lines else ""
+    delimiter = next((one for one in text.DELIMITERS if len(text.split(header, one)) > 1), ",")
+    headings = [heading.lower() for heading in text.split(header, delimiter)[1:]]
+    if len(lines) < 2 or not headings or len(set(headings)) < len(headings):
+        raise DataError(f"{file} needs a header of different names, as in speaker,sex, and rows.")
+    if column is not None and str(column).lower() not in headings:
+        raise DataError(f"{file} has no column {shown(column)}. Its first line has {headings}.")
+    wanted = headings if column is None else [column.lower()]
+    found: dict[str, dict[str, str]] = {heading: {} for heading in wanted}
+    for number, line in lines[1:]:
+        name, *labels = text.split(line, delimiter) or [""]
+        if not name or len(labels) > len(headings):
+            raise DataError(f"{file}, line {number}: this row does not fit the header.")
+        for heading, label in zip(headings, map(str.lower, labels), strict=False):
+            if label and heading in found and found[heading].setdefault(name, label) != label:
+                raise DataError(
+                    f"{file}, line {number}: this gives {shown(name)} two labels for {heading}. "
+                    "The first column must hold speakers or ids."
+                )
+    return found

@@ -1,0 +1,31 @@
+"""Threads give results in order, and long work shows its progress."""
+
+import threading
+import time
+from functools import partial
+
+from roe import _work
+
+
+def test_tasks_run_side_by_side_and_are_taken_only_a_little_ahead():
+    barrier, taken = threading.Barrier(2, timeout=30), []
+
+    def task(i):
+        return (barrier.wait(), i)[1] if i < 2 else i
+
+    results = _work.in_threads((taken.append(i) or partial(task, i) for i in range(50)), 2)
+    assert next(results) == 0
+    assert len(taken) == 5
+    assert list(results) == list(range(1, 50))
+
+
+def test_only_long_work_shows_a_bar(monkeypatch, capsys):
+    assert list(_work.with_progress(range(3), "Quick")) == [0, 1, 2]
+    monkeypatch.setattr(_work, "QUIET_SECONDS", 0.01)
+    for _ in _work.with_progress(range(2), "Slow"):
+        time.sleep(0.15)
+    with _work.quiet():
+        for _ in _work.with_progress(range(2), "Hidden"):
+            time.sleep(0.15)
+    shown = capsys.readouterr().err
+    assert [name for name in ("Quick", "Slow", "Hidden") if name in shown] == ["Slow"]
