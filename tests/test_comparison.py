@@ -41,6 +41,9 @@ def test_attributes_are_read_as_spreadsheets_save_them(delimiter, tmp_path):
     assert roe.datasets.read_attributes(path, "SEX") == {"sex": sex}
     with pytest.raises(roe.RoeError, match="no column 'mood'"):
         roe.datasets.read_attributes(path, "mood")
+    path.write_bytes(f"Report of May,,\n{text}".replace(",", delimiter).encode())
+    with pytest.raises(roe.RoeError, match="must start with a header"):
+        roe.datasets.read_attributes(path)
     for row, cause in (("3,female", "line 7: this gives '3' two labels"), ("4,a,b,c", "not fit")):
         path.write_bytes((text + row).replace(",", delimiter).encode())
         with pytest.raises(roe.RoeError, match=cause):

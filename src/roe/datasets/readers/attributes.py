@@ -28,10 +28,10 @@ def read_attributes(path: PathLike, column: str | None = None) -> dict[str, dict
         (n, line) for n, line in enumerate(text.read_lines(file), 1) if not text.is_blank(line)
     ]
     header = lines[0][1] if lines else ""
-    delimiter = next((one for one in text.DELIMITERS if len(text.split(header, one)) > 1), ",")
+    delimiter = next((one for one in text.DELIMITERS[:-1] if one in header), ",")
     headings = [heading.lower() for heading in text.split(header, delimiter)[1:]]
     if len(lines) < 2 or not headings or len(set(headings)) < len(headings):
-        raise DataError(f"{file} needs a header of different names, as in speaker,sex, and rows.")
+        raise DataError(f"{file} must start with a header of different names, as in speaker,sex, and have rows.")
     if column is not None and str(column).lower() not in headings:
         raise DataError(f"{file} has no column {shown(column)}. Its first line has {headings}.")
     wanted = headings if column is None else [column.lower()]
