@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import shutil
 from pathlib import Path
 
 import roe
@@ -9,6 +10,23 @@ import roe
 DOCS = Path(__file__).parent
 GENERATED = DOCS / "generated"
 COPIED = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "examples/tour.ipynb")
+
+# The pages of the API reference. A module stands for its names that are not in roe itself.
+TASKS = {
+    "Recordings and encoders": "preprocess load_audio GE2E OnnxEncoder RawNet3 Encoder audio",
+    "Keys, hashes and matchers": "Key roe_hash wta_hash iom_hash dense_roe_hash soft_match "
+    "rank_match search",
+    "Schemes": "RoE AnchoredRoE DenseRoE WTA IoM GRPIoM BioHash IMM MLPHash Scheme fit Fitted "
+    "HashTransformer schemes",
+    "Enrolling and verifying": "Verifier calibrate OperatingPoint Decision enroll verify rekey "
+    "Template templates",
+    "Two parties": "split",
+    "Corpora, trials and embeddings": "datasets",
+    "Measuring accuracy": "evaluate evaluation metrics plots",
+    "Measuring privacy": "compare_schemes Comparison privacy",
+    "Training": "nn",
+    "Errors": "RoeError errors",
+}
 
 project = "roe"
 author = "The roe contributors"
@@ -48,36 +66,44 @@ def directive(name, value):
         return f".. autoexception:: {name}\n   :show-inheritance:"
     options = [":members:"]
     if issubclass(value, roe.Scheme) and value is not roe.Scheme:
-        options = [
-            ":members:",
-            ":show-inheritance:",
-            f":exclude-members: {', '.join(dir(roe.Scheme))}",
-        ]
+        options.append(f":exclude-members: {', '.join(dir(roe.Scheme))}")
     elif hasattr(value, "embed"):
         options.append(":inherited-members:")
-    elif issubclass(value, roe.evaluation.Report):
-        options.append(":show-inheritance:")
     return "\n   ".join([f".. autoclass:: {name}", *options])
 
 
-def reference_page(module, title):
-    """Return a table of a module's public names, and then the docstring of each."""
-    values = {name: getattr(module, name) for name in module.__all__}
-    values = {name: value for name, value in values.items() if not inspect.ismodule(value)}
-    if module is not roe:
-        values = {
-            name: value
-            for name, value in values.items()
-            if name not in roe.__all__ or getattr(roe, name) is not value
+def names_by_module(words):
+    """Return the public values that a line of TASKS stands for, by module and by name."""
+    modules = {}
+    for word in words.split():
+        value = getattr(roe, word)
+        if not inspect.ismodule(value):
+            modules.setdefault("roe", {})[word] = value
+            continue
+        members = {name: getattr(value, name) for name in value.__all__}
+        modules[value.__name__] = {
+            name: one for name, one in members.items() if getattr(roe, name, None) is not one
         }
-    listed = [name for name, value in values.items() if callable(value)]
+    return modules
+
+
+def reference_page(title, words):
+    """Return a table of the names for one task, and then the docstring of each."""
+    modules = names_by_module(words)
+    listed = [
+        f"{module}.{name}"
+        for module, values in modules.items()
+        for name, value in values.items()
+        if callable(value)
+    ]
     parts = [
         f"{title}\n{'=' * len(title)}",
-        f".. automodule:: {title}" if module is not roe else ".. module:: roe",
         "\n   ".join([".. autosummary::\n   :nosignatures:\n", *listed]),
-        *(directive(name, value) for name, value in values.items()),
     ]
-    return "\n\n".join(parts) + "\n" if values else None
+    for module, values in modules.items():
+        parts.append(f".. currentmodule:: {module}")
+        parts += [directive(name, value) for name, value in values.items()]
+    return "\n\n".join(parts) + "\n"
 
 
 def link_to_copies(app, page, source):
@@ -89,12 +115,8 @@ def setup(app):
     """Write the generated pages."""
     for name in COPIED:
         write(name, (DOCS.parent / name).read_text("utf-8").replace("](docs/", "](../"))
-    modules = {"roe": roe} | {
-        f"roe.{name}": value
-        for name in roe.__all__
-        if inspect.ismodule(value := getattr(roe, name))
-    }
-    for title, module in modules.items():
-        if page := reference_page(module, title):
-            write(f"api/{title}.rst", page)
+    shutil.rmtree(GENERATED / "api", ignore_errors=True)
+    for number, (title, words) in enumerate(TASKS.items()):
+        name = "-".join(re.findall(r"\w+", title.lower()))
+        write(f"api/{number}-{name}.rst", reference_page(title, words))
     app.connect("source-read", link_to_copies)

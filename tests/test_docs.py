@@ -16,16 +16,16 @@ from support import ROOT, python
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODULES = [importlib.import_module(m.name) for m in pkgutil.walk_packages(roe.__path__, "roe.")]
 EXAMPLES = [test for m in MODULES for test in doctest.DocTestFinder().find(m) if test.examples]
-BLOCK = r"(<!-- not run.*?-->\n)?```python\n(.*?)```(?:\n\n```text\n(.*?)```)?"
+BLOCK = r"(?:<!-- (not run|varies)[^\n]*-->\n)?```python\n(.*?)```(?:\n\n```text\n(.*?)```)?"
 
 
 def runnable_blocks(page):
     blocks = re.findall(BLOCK, page.read_text("utf-8"), re.S)
-    return [(code, output) for excuse, code, output in blocks if not excuse]
+    return [(code, output, mark == "varies") for mark, code, output in blocks if mark != "not run"]
 
 
 def words_and_numbers(text):
-    numbers = [float(number) for number in re.findall(r"\d+(?:\.\d+)?", text)]
+    numbers = [float(number) for number in re.findall(r"-?\d+(?:\.\d+)?", text)]
     return re.findall(r"[^\W\d]+", text), numbers
 
 
@@ -60,12 +60,14 @@ def test_code_in_the_manual_prints_what_is_shown(page, tmp_path, monkeypatch, ca
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for code, shown in runnable_blocks(page):
+    for code, shown, varies in runnable_blocks(page):
         exec(compile(code, page, "exec"), names)
-        words, numbers = words_and_numbers(capsys.readouterr().out)
-        shown_words, shown_numbers = words_and_numbers(shown)
-        assert words == shown_words, code
-        assert numbers == pytest.approx(shown_numbers, rel=0.1, abs=0.02), code
+        printed = capsys.readouterr().out
+        if varies:
+            words, numbers = words_and_numbers(shown)
+            assert words_and_numbers(printed) == (words, pytest.approx(numbers, 0.1, 0.02)), code
+        else:
+            assert printed.split() == shown.split(), code
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

@@ -144,7 +144,7 @@ def as_path(value: object, name: str = "path") -> Path:
     text = os.fsdecode(value)
     if len(text) > MAX_PATH or re.match(r"data:[^,]*,", text[:200]):
         raise ParameterError(
-            f"{name} must be a file name, and this text of {len(text):,} characters is none. For "
+            f"{name} must be a file name, not text of {len(text):,} characters. For "
             "a recording in base64 or a data URL, pass base64.b64decode(text.split(',')[-1])."
         )
     return Path(os.path.expanduser(os.fsdecode(value)))  # noqa: PTH111  (Path's raises on "~a.wav")

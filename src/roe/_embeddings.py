@@ -59,7 +59,9 @@ def degenerate(values: Array, name: str) -> EmbeddingError:
     if not np.isfinite(values).all():
         cause = "is not finite: it holds NaN, infinity or a value too large for float32"
     else:
-        cause = f"is {'constant' if values.any() else 'all zeros'}, and would match any other such"
+        cause = (
+            f"is {'constant' if values.any() else 'all zeros'}, and would match any other like it"
+        )
     return EmbeddingError(f"{name or 'The embedding'} {cause}. Check its recording and encoder.")
 
 
@@ -90,7 +92,7 @@ def average_of(x: ArrayLike) -> Array:
 
 
 def blocks(count: int, width: int, values: int = BLOCK_VALUES) -> Iterator[slice]:
-    """Cut `count` rows of a width into slices of about so many values."""
+    """Cut `count` rows of `width` values into slices that hold about `values` values each."""
     size = max(1, values // max(1, width))
     return (slice(start, start + size) for start in range(0, count, size))
 

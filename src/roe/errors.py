@@ -1,4 +1,4 @@
-"""What roe raises when something is wrong with its input."""
+"""The errors that roe raises for bad input."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ MAX_MESSAGE = 16_000
 
 
 def _bounded(message: object) -> object:
-    """Cut what no reader needs, so that no input can make a message long."""
+    """Shorten a message and its words, so that no input can make it long."""
     if not isinstance(message, str):
         return message
     return re.sub(rf"(\S{{40}})\S{{{MAX_WORD},}}", r"\1...", message[:MAX_MESSAGE])
@@ -64,7 +64,7 @@ class NoSpeechError(AudioError):
 
 
 class ModelError(RoeError):
-    """An encoder's weights cannot be had, or are not the right ones."""
+    """An encoder's weights cannot be loaded, or are not the right ones."""
 
 
 class InvalidKeyError(RoeError):

@@ -31,7 +31,7 @@ _MISREAD = {
 
 
 class Track(NamedTuple):
-    """What FFmpeg finds: the rate, the seconds in the packets and the seconds that it expects."""
+    """An audio track's sample rate, the seconds in its packets, and those that it states."""
 
     rate: float
     held: float
@@ -162,9 +162,8 @@ def _sphere(file: Any, track: Track) -> float:
 
 def _mp3(file: Any, track: Track) -> float:
     count = _MP3_COUNT.search(_read(file, 0, 64))
-    frames = (
-        int.from_bytes(count[1], "big") - 1 if count else 0
-    )  # some encoders count the first frame
+    # Some encoders count the frame that holds this number, so one is taken off.
+    frames = int.from_bytes(count[1], "big") - 1 if count else 0
     return frames * (1152 if track.rate >= 32_000 else 576) / track.rate - track.held
 
 

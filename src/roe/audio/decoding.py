@@ -153,8 +153,7 @@ def _frames(
     if demuxer in GAPLESS and leads:
         _check_whole(leads[-1] - leads[0])
     if demuxer == "flac" and trailing_bytes:
-        # A FLAC segment that was cut between two frames is valid, but states the whole file's
-        # length.
+        # A FLAC segment that was cut between two frames is valid, but states the full length.
         _check_whole((stream.duration or 0) * tick - seconds)
     _check_whole(max(lost_ticks * tick, seconds * bad_bytes / max(good_bytes, 1)))
 

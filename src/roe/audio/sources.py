@@ -56,7 +56,7 @@ class Samples:
             raise AudioError(
                 "The sample rate of these samples is unknown. It is never guessed, because at a "
                 "wrong one all voices sound alike. Pass sample_rate=..., or the file itself. To "
-                "embed 16 kHz samples exactly as they are, pass embed preprocess=False."
+                "embed 16 kHz samples exactly as they are, call embed with preprocess=False."
             )
         return self.rate
 
@@ -110,7 +110,7 @@ def is_file(given: object) -> bool:
 
 
 def _classify(given: Any) -> Source | None:
-    """Return a single recording as what it is, and None for anything else."""
+    """Return a single recording as a `File` or as `Samples`, and None for anything else."""
     if isinstance(given, File | Samples):
         return given
     if is_file(given):

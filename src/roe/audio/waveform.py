@@ -17,7 +17,7 @@ from roe.errors import AudioError
 
 @dataclass(frozen=True)
 class Origin:
-    """What is known about samples at 16 kHz.
+    """The history of samples at 16 kHz, which decides how an encoder treats them.
 
     Attributes
     ----------
@@ -43,7 +43,7 @@ UNPROCESSED = Origin(is_ready=True, may_be_short=True)
 
 
 class Waveform(np.ndarray[Any, Any]):
-    """The NumPy array that `roe.load_audio` and `roe.preprocess` return.
+    """A NumPy array of mono samples that knows its rate, from `roe.load_audio` or `preprocess`.
 
     It needs no ``sample_rate``. Nor does a slice of it, a copy, the result of arithmetic on it, or
     what the functions of `roe.audio` make of it. Anything else, such as ``wave[::2]`` or
@@ -86,7 +86,7 @@ class Waveform(np.ndarray[Any, Any]):
 
 
 def origin_of(samples: object) -> Origin | None:
-    """Return what is known about samples, or None if their rate is not."""
+    """Return the `Origin` of a `Waveform`, or None for bare samples."""
     return samples.origin if isinstance(samples, Waveform) else None
 
 
@@ -112,7 +112,7 @@ def check_one_voice(samples: object) -> None:
             f"Channels {list(origin.sides)} carry different speech, as the sides of a call do. "
             "Mixed, they would match each of the speakers. Pick one where the recording is "
             f"read, as in channel={origin.sides[0]}. If they are rows of a batch of recordings, "
-            "pass embed list(batch)."
+            "pass list(batch) to embed."
         )
     if origin.is_interleaved:
         raise AudioError(

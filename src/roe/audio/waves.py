@@ -68,7 +68,7 @@ def resample(wave: ArrayLike, sample_rate: float) -> Array:
 
 
 def origin_for(samples: Any) -> Origin | None:
-    """Return what is known of samples or, for a single bare channel, what their values show."""
+    """Return the samples' `Origin`. For one bare channel, test whether it is interleaved."""
     if origin := origin_of(samples):
         return origin
     frames = as_frames(samples)

@@ -17,7 +17,7 @@ from roe.errors import DataError
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """What tells whether other data shares recordings or speakers with some embeddings.
+    """Digests of a set's recordings and speakers, for finding them again in other data.
 
     Attributes
     ----------
@@ -82,7 +82,7 @@ def fingerprints(x: Array, rows: Array | None = None) -> Array:
 
 
 def _possible_speakers(ids: Array) -> list[str]:
-    """Return what may name a speaker in some ids: each folder, and each start of a name."""
+    """Return the parts of ids that may be a speaker: each folder, and each start of a name."""
     found = set()
     for name in ids.tolist():
         *folders, file = re.split(r"[/\\]", name)

@@ -193,12 +193,11 @@ class Trials:
         return located, np.column_stack([enrolment, probe_rows[self.pairs[:, 1]]])
 
     def _advice(self, ids: Array, probe_ids: Array, no_enrolment: bool, no_probe: bool) -> str:
-        """Return a remedy for missing recordings that can work."""
+        """Return the advice for ids that were not found."""
         if no_probe:
             return (
                 f"No probe is found. The list has ids like {str(self.probe[0])!r}, and the "
-                "recordings "
-                f"have ids like {str(probe_ids[0])!r}. Rename one kind to match the other."
+                f"recordings have ids like {str(probe_ids[0])!r}. Rename one kind to match."
             )
         if no_enrolment and self._models is None:
             return (
@@ -230,7 +229,7 @@ class Trials:
 
 
 def as_trials(trials: object) -> Trials:
-    """Return `trials` if they are."""
+    """Return the argument, if it is a `Trials`."""
     if not isinstance(trials, Trials):
         raise ParameterError("trials must be Trials, as read_trials or make_trials returns them.")
     return trials

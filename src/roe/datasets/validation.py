@@ -60,7 +60,7 @@ def check_data(
 
 
 def session_notes(sides: Sequence[Embeddings]) -> list[str]:
-    """Return what a reader must know of mated pairs that roe draws from data without sessions."""
+    """Return a warning if the data has no sessions, so that mated pairs may share one."""
     if all(map(_has_sessions, sides)):
         return []
     return [

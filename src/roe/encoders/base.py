@@ -1,4 +1,4 @@
-"""What the built-in encoders share: cutting waveforms into pieces, batching and averaging."""
+"""The base of the built-in encoders: cutting waveforms into pieces, batching and averaging."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ Layout = Mapping[str, tuple[int, ...]]
 
 
 def load_tensors(path: Path) -> object:
-    """Return what torch saved, if that is tensors and plain values: roe never runs a pickle."""
+    """Return a torch file's tensors and plain values. roe never runs a pickle."""
     with _opened(path) as file:
         try:
             return torch.load(file, map_location="cpu", weights_only=True)

@@ -155,7 +155,7 @@ def _locate(path: PathLike, filename: str | None) -> tuple[str, Callable[[str], 
 
 
 def _digest(model: bytes, weights: Mapping[str, bytes]) -> str:
-    """Return what tells the files from any others. Templates hold it, so it never changes."""
+    """Return a digest of the model's files. Templates hold it, so it never changes."""
     digest = hashlib.sha256(model)
     for name in sorted(weights):
         digest.update(hashlib.sha256(weights[name]).digest())

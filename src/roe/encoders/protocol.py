@@ -1,4 +1,4 @@
-"""What roe needs of an encoder, and how it calls one."""
+"""The interface of an encoder, and the checks on its output."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from roe.errors import ParameterError
 
 @runtime_checkable
 class Encoder(Protocol):
-    """What roe needs of an encoder. Any object with these three members will do."""
+    """The interface of a speaker encoder. Any object with these three members will do."""
 
     @property
     def id(self) -> str:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from roe._checks import Array, PathLike, real
+from roe._work import quiet
 from roe.audio import add_noise
 from roe.datasets import Corpus, Trials, embed, make_trials
 from roe.encoders import Encoder
@@ -24,7 +25,7 @@ CLEAN = "Clean"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Robustness(Report):
-    """What `robustness` returns: a `Report` with an evaluation for each condition.
+    """Error rates under each kind of degradation. It exports as any `Report`.
 
     Attributes
     ----------
@@ -97,9 +98,10 @@ def robustness(
     for name, degrade in {CLEAN: None, **noises, **(channels or {})}.items():
         probes = clean if degrade is None else run(degrade=degrade)
         usable = trials.restricted_to(clean.ids, probes.ids)
-        results[name] = evaluate(
-            clean, named, usable, probes=probes, n_keys=n_keys, seed=seed, n_jobs=n_jobs
-        )
+        with quiet(not progress):
+            results[name] = evaluate(
+                clean, named, usable, probes=probes, n_keys=n_keys, seed=seed, n_jobs=n_jobs
+            )
         cells.append([*(100 * row.eer for row in results[name].rows), len(probes.unusable)])
     *eers, refused = zip(*cells, strict=True)
     rows = [(row.name, *eer) for row, eer in zip(results[CLEAN].rows, eers, strict=True)]

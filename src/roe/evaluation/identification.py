@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array, choices, jobs
+from roe._work import with_progress
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, original_ids, speaker_index
 from roe.datasets.sampling import session_index
@@ -37,7 +38,7 @@ BLOCK_SCORES = 2**22
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Identification(Report):
-    """What `identify` returns: a `Report` with CMC curves.
+    """Identification rates by rank, with their CMC curves. It exports as any `Report`.
 
     Attributes
     ----------
@@ -109,11 +110,12 @@ def identify(
         probes = _probes(sessions, gallery)
         check_mated_are_distinct(data, data, gallery[:, None], np.c_[speakers[probes], probes])
     rows = {**baselines(fitted_maps(named.values())), **named}
-    curves = Parallel(jobs(n_jobs))(
+    running = Parallel(jobs(n_jobs), return_as="generator")(
         delayed(_cmc)(data.embeddings, speakers, sessions, gallery, scheme, key)
         for scheme in rows.values()
         for gallery, key in zip(galleries, keys, strict=True)
     )
+    curves = list(with_progress(running, "Identifying", len(rows) * n_keys))
     cmc = dict(zip(rows, np.reshape(curves, (len(rows), n_keys, -1)).mean(axis=1), strict=True))
     cells = [(name, 100 * c[0], 100 * c[:5][-1], 100 * c[:10][-1]) for name, c in cmc.items()]
     columns = {"Scheme": "", "Rank 1 %": ".1f", "Rank 5 %": ".1f", "Rank 10 %": ".1f"}

@@ -29,7 +29,7 @@ FEWEST_SPEAKERS = 5
 
 @dataclass(frozen=True, repr=False)
 class Difference:
-    """What `difference` returns.
+    """The gap between two systems' EERs, with its interval and p-value.
 
     Attributes
     ----------
@@ -90,7 +90,9 @@ def difference(
     b = second.trials
     sides = ("labels", "probe", "enroll")
     if a is not b and not all(np.array_equal(getattr(a, n), getattr(b, n)) for n in sides):
-        raise DataError("A paired test needs the same trials in both rows. Pass both one Trials.")
+        raise DataError(
+            "A paired test needs the same trials in both rows. Give both the same Trials."
+        )
     if not (known := [row.speakers for row in (first, second) if row.knows_speakers]):
         raise DataError(NO_SPEAKERS)
     speakers = min(map(_renumbered, known), key=np.max)

@@ -24,7 +24,7 @@ TAG_LIMITS = (1, 2, 4, 5, 6)  # the worst case from which each next tag applies
 
 @dataclass(frozen=True)
 class Zebra:
-    """What `zebra` returns.
+    """The evidence about identity in a system's scores: expected, and in the worst case.
 
     Attributes
     ----------

@@ -123,7 +123,7 @@ def min_dcf(
 
 
 def d_prime(mated: ArrayLike, non_mated: ArrayLike) -> float:
-    """Return the mated mean's lead, in root-mean-square standard deviations.
+    """Return d′: the difference of the two means, over the root of the mean variance.
 
     Parameters
     ----------

@@ -28,7 +28,7 @@ DEVIATIONS = 4  # above the floor before a result counts; an audit tries several
 
 @dataclass(frozen=True, eq=False)
 class Unlinkability:
-    """What `unlinkability` returns.
+    """How well one linkage function tells mated pairs from others, beside its chance level.
 
     Attributes
     ----------

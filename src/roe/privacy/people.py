@@ -69,7 +69,7 @@ class People:
         self.prior = Prior.fit(self.x[known], known=self.x[self.strangers])
 
     def enroll(self, keyed: Keyed, rows: Array) -> Array:
-        """Return what is stored for the enrolments of some rows."""
+        """Return the codes for the enrolments of some rows."""
         return keyed.enroll(self.recordings, self.members[rows])
 
     def sample(self, rows: Array, count: int, rng: np.random.Generator) -> Array:

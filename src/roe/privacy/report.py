@@ -36,14 +36,14 @@ SUMMARY_COLUMNS = {"Property": "", "Finding": "", "Figure": "", "Flagged if": ""
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Report):
-    """What `audit` returns: a `Report` with the figures behind its tables, and plots.
+    """The results of all attacks on one scheme, with plots. It exports as any `Report`.
 
-    What belongs to a section that was not run is empty, or None.
+    The properties of a section that was not run are empty, or None.
 
     Attributes
     ----------
     true_embedding, population_mean : Attack
-        The best that any attack can do, and what one does that learns nothing.
+        The ratings of a perfect estimate, and of a guess that knows nothing of the victim.
     sections : mapping of str to object
         Each section's result, by its name. The properties below pick from these.
     """

@@ -1,4 +1,4 @@
-"""What every section of an audit is given."""
+"""The data, keys and judge that all the sections of an audit share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every result can do: print, render in a notebook and export."""
+"""The base of every result: printing, rendering in a notebook, and exports."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Report:
     tables : sequence of Table
         The figures.
     notes : sequence of str
-        What a reader must know to read them.
+        Explanations and warnings that belong with the figures.
     settings : mapping
         Data, trials, schemes, seeds and versions. It never holds a secret key.
     """

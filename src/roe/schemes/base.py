@@ -97,7 +97,7 @@ class Scheme:
         return not defines(self, "enroll_with")
 
     def settings(self) -> dict[str, Any]:
-        """Return what is stored and printed: a dataclass's fields, or else the public attributes.
+        """Return the settings to store and print: a dataclass's fields, or the public attributes.
 
         Arrays, tensors and torch modules are stored as digests. A dataclass field with
         ``repr=False`` is secret: it is never stored, printed or exported.
@@ -137,7 +137,7 @@ class Scheme:
         )
 
     def enroll_with(self, x: Any, parameters: Any) -> Array:
-        """Return what is stored for one person: by default, the hash of their average.
+        """Return the codes to store for one person: by default, the hash of their average.
 
         Define it to see each recording, as a helper-data scheme does to find reliable bits.
 
@@ -155,7 +155,7 @@ class Scheme:
         return self.hash_with(average_of(x), parameters)
 
     def probe_with(self, y: Any, parameters: Any) -> Array:
-        """Return what probes of shape (..., dim) become for `match_probe`: by default, codes."""
+        """Prepare probes of shape (..., dim) for `match_probe`: by default, hash them."""
         return self.hash_with(y, parameters)
 
     @fast_forms(lambda self: Matcher())

@@ -37,7 +37,7 @@ KEY = Key(bytes(32))  # public. Saved thresholds depend on it, and on how the pa
 
 
 def check_scheme(scheme: Scheme, x: Array, n_enroll: int = 1) -> None:
-    """Try a custom scheme on the first embeddings, and refuse it if results with it would lie."""
+    """Try a custom scheme on the first embeddings, and refuse it if its results would be wrong."""
     if is_builtin(scheme):
         return
     x = x[:ROWS]
@@ -100,7 +100,7 @@ def checked_bits(scheme: Scheme, codes: Array) -> int:
 
 @dataclass(frozen=True)
 class Behaviour:
-    """A custom scheme's scores on fixed synthetic pairs, by which it is known again.
+    """A custom scheme's scores on fixed synthetic pairs, which show if it has changed.
 
     Attributes
     ----------

@@ -24,7 +24,7 @@ from roe.schemes.registry import REGISTRY, standalone_schemes
 
 
 class Description:
-    """What tells a scheme from others. Two schemes are the same if their descriptions are equal."""
+    """The identity of a scheme. Two schemes are the same if their descriptions are equal."""
 
     def __init__(self, scheme: Scheme) -> None:
         self.scheme = scheme
@@ -36,7 +36,7 @@ class Description:
 
     @cached_property
     def authenticated(self) -> list[bytes]:
-        """What a template's tag may cover, which is never stored. New templates use the first.
+        """The descriptions that a template's tag may cover. New templates use the first.
 
         Templates from 0.2.0 use the last, which lacks the digest of the remaining attributes.
         """
@@ -149,7 +149,7 @@ def _schemes_in(value: object) -> Iterator[Scheme]:
 
 
 def _listed_values(scheme: Scheme) -> dict[str, Any]:
-    """Return what format 2 lists by value: the settings, and what a dataclass's subclass adds."""
+    """Return the settings, and the values that a plain subclass of a dataclass adds to them."""
     adds_no_fields = is_dataclass(scheme) and "__dataclass_fields__" not in vars(type(scheme))
     if defines(scheme, "settings") or not adds_no_fields:
         return scheme.settings()

@@ -51,7 +51,7 @@ def weights_in(value: Any, depth: int = MAX_DEPTH, seen: set[int] | None = None)
 
 
 def public_attributes(value: object) -> dict[str, Any]:
-    """Return what an object has set, except names with a leading underscore and cached values."""
+    """Return an object's attributes, except cached ones and those named with an underscore."""
     return {
         name: item
         for name, item in getattr(value, "__dict__", {}).items()
@@ -87,7 +87,7 @@ def _contents(value: Any) -> object:
 
 
 def _parts(value: Any) -> dict[str, Any]:
-    """Return what an object holds: also a method's object, and a function's captured values."""
+    """Return an object's attributes, a method's object, or a function's captured values."""
     parts = {name: getattr(value, name, None) for name in ("__self__", "func", "args", "keywords")}
     if inspect.isfunction(value):
         parts |= inspect.getclosurevars(value).nonlocals

@@ -82,7 +82,7 @@ class Fitted(Scheme):
     mean, matrix : ndarray of shapes (dim,) and (dim, outputs)
         The map.
     digest : str
-        Tells the map from any other, in templates, names and equality.
+        The map's hash, which stands for it in templates, names and equality.
     """
 
     fitted_map: AffineMap
@@ -173,7 +173,7 @@ def fitted_record(fitted: Fitted) -> dict[str, str | None]:
 
 
 def fitted_from_record(record: dict[str, str], given: Scheme | None, remedy: str) -> Fitted:
-    """Return what `fitted_record` wrote. `given` is the scheme within, or the whole fitted one."""
+    """Return the scheme in a `fitted_record`. `given` is the inner scheme, or the fitted one."""
     affine = AffineMap.from_record(record)
     if isinstance(given, Fitted):
         if given.digest != affine.digest:

@@ -51,13 +51,13 @@ class Keyed:
         return matcher_of(self.scheme.match_probe)
 
     def enroll_one(self, x: Array) -> Array:
-        """Return what is stored for one person's embeddings, of shape (n, dim)."""
+        """Return the codes for one person's embeddings, of shape (n, dim)."""
         if self.scheme.enrolls_average:
             return self._call(self.scheme.hash_with, average_of(x))
         return self._call(self.scheme.enroll_with, x)
 
     def enroll(self, x: Array, members: Array) -> Array:
-        """Return what is stored for each row of `members`, which lists one person's rows of x."""
+        """Return the codes for each row of `members`, which lists one person's rows of x."""
         if self.scheme.enrolls_average:
             return map_rows(members, lambda some: self.hash(average(x, some)), x.shape[1])
         codes = [self.enroll_one(x[own[own != NOBODY]]) for own in members]
@@ -68,14 +68,14 @@ class Keyed:
         return np.stack(codes)
 
     def hash(self, x: Array) -> Array:
-        """Return what is stored for each embedding of shape (..., dim), if it is enrolled alone."""
+        """Return the codes for each embedding of shape (..., dim), if it is enrolled alone."""
         if self.scheme.enrolls_average:
             return self._call(self.scheme.hash_with, x)
         rows = x.reshape(-1, x.shape[-1])
         return self.enroll(rows, np.arange(len(rows))[:, None]).reshape(*x.shape[:-1], -1)
 
     def probe(self, y: Array) -> Array:
-        """Return what probe embeddings become."""
+        """Prepare probe embeddings for the matcher."""
         return self._call(self.scheme.probe_with, y)
 
     def score(self, codes: Array, y: Array) -> Any:

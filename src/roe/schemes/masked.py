@@ -28,7 +28,7 @@ MAX_PRODUCT = 2**15 - 16
 
 @dataclass(frozen=True)
 class Masked(Scheme):
-    """What `roe.split` computes, for `calibrate`, `evaluate`, `fit` and the audit.
+    """The two-party score as a scheme, for `calibrate`, `evaluate`, `fit` and the audit.
 
     It is this project's extension. Here one key makes the whole pad, so that key and a template
     give the voice away. In `roe.split` each party holds a part.

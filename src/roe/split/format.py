@@ -35,7 +35,7 @@ _HEAD = struct.Struct(f">3sBHH{DIGEST_BYTES}s{SALT_BYTES}s{LABEL_BYTES}s{TICKET_
 
 
 class Share(NamedTuple):
-    """What the service's key opens. `values` is q less the holder's pad, and so still uniform."""
+    """A template with the service's pad taken off. `values` still has the holder's pad."""
 
     n_enroll: int
     digest: bytes

@@ -223,5 +223,5 @@ def issue(key: Key, salt: bytes, label: bytes, dim: int) -> tuple[bytes, Array]:
 
 
 def key_id(key: Key) -> bytes:
-    """Return what a ticket starts with."""
+    """Return a key's public id, with which its tickets start."""
     return key.derive("split/holder/id").to_bytes()[:ID_BYTES]

@@ -30,7 +30,7 @@ _HEADER = struct.Struct(f">4sBB{LINK_BYTES}s")
 
 
 class Kind(IntEnum):
-    """What a message is. The service sends the odd ones."""
+    """The kind of a message. The service sends the odd ones."""
 
     ENROLL = 1
     PAD = 2

@@ -38,7 +38,7 @@ _CODE_TYPES = [np.dtype(name) for name in "u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8 bool
 
 
 class Contents(NamedTuple):
-    """What a template keeps when its key changes. n_enroll is 0 where it is not known."""
+    """The parts of a template that a new key leaves alone. n_enroll is 0 where it is not known."""
 
     scheme: Scheme
     dim: int

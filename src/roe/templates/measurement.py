@@ -48,9 +48,9 @@ class Rates:
         The false match rate, and the false non-match rate across groups. The latter is NaN if no
         speaker has a recording outside the groups of an enrolment.
     fmr_interval, fnmr_interval : tuple of float
-        What other speakers like these would give.
+        The rates that other speakers like these would give.
     notes : tuple of str
-        What a reader must know about the data.
+        Warnings about the data, to report with the rates.
     """
 
     fmr: float

@@ -28,7 +28,7 @@ PRIOR_WEIGHT = 40  # of σ. Without it, the spread of a small cohort rejects mos
 
 @dataclass(frozen=True)
 class Normalisation:
-    """What calibration finds for normalising scores. It holds nothing of any one voice.
+    """The calibrated constants of score normalisation. It holds nothing of any one voice.
 
     Attributes
     ----------

@@ -58,9 +58,9 @@ class OperatingPoint:
     encoder : str or None
         The id of the encoder behind the data; None if the data did not name one.
     notes : tuple of str
-        What a reader must know about the data.
+        Warnings about the data, to report with the rates.
     description, weights : str
-        What tells the scheme from others: its settings, and a digest of any other arrays it holds.
+        The scheme's settings as JSON, and a digest of any other arrays that it holds.
     behaviour : object or None
         A custom scheme's scores on fixed synthetic pairs. A scheme that gives others is refused.
     normalisation, stranger_limits : object or None

@@ -43,7 +43,7 @@ class StrangerLimits:
 
 
 def calibrate_limits(measured: Measurement) -> StrangerLimits:
-    """Return both limits. That on cosines is for the channel of the enrolments, if it can be."""
+    """Return both limits. The cosine's comes from the enrolments alone, where it can."""
     rng = np.random.default_rng(measured.seed)
     strangers, owners = _cosines_within(measured.population.enrolled, rng)
     if not len(owners):

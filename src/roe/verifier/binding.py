@@ -1,4 +1,4 @@
-"""What a verifier's file is bound to: its key, its encoder and its scheme."""
+"""The binding of a verifier's file to its key, its encoder and its scheme."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Binding:
     behaviour: Behaviour | None
 
     def settings(self) -> dict[str, str]:
-        """Return what the file stores. Neither the key nor a scheme's secret follows from it."""
+        """Return the settings to store. They reveal neither the key nor a scheme's secret."""
         description = Description(self.scheme)
         return {
             "id": self.file_id,

@@ -69,7 +69,7 @@ class Tables:
             raise sqlite3.DatabaseError("a later release of roe wrote it")
 
     def settings(self) -> dict[str, str]:
-        """Return what the file is bound to."""
+        """Return the stored settings, by name."""
         return dict(self._execute("SELECT name, CAST(value AS TEXT) FROM settings"))
 
     def set_settings(self, settings: dict[str, str]) -> None:

@@ -31,7 +31,9 @@ def read_attributes(path: PathLike, column: str | None = None) -> dict[str, dict
     delimiter = next((one for one in text.DELIMITERS[:-1] if one in header), ",")
     headings = [heading.lower() for heading in text.split(header, delimiter)[1:]]
     if len(lines) < 2 or not headings or len(set(headings)) < len(headings):
-        raise DataError(f"{file} must start with a header of different names, as in speaker,sex, and have rows.")
+        raise DataError(
+            f"{file} must start with a header of different names, as in speaker,sex, and have rows."
+        )
     if column is not None and str(column).lower() not in headings:
         raise DataError(f"{file} has no column {shown(column)}. Its first line has {headings}.")
     wanted = headings if column is None else [column.lower()]

@@ -51,7 +51,7 @@ class _LineError(DataError):
 
 
 def read_pairs(path: Path, value: str, columns: Columns | None) -> list[Listing]:
-    """Return what a file holds, under each layout that fits all of it. There is at least one."""
+    """Return a file's contents under each layout that fits every line, or raise if none does."""
     layouts = layouts_for(value, columns)
     lines = text.read_lines(path, IF_BINARY[value])
     delimiter = text.find_delimiter(lines, _is_value)
@@ -84,7 +84,7 @@ class _Table:
     header: str | None = None
 
     def fault(self, line: str) -> str | None:
-        """Return what keeps a line from being a row of the table."""
+        """Return the reason why a line is not a row of the table, or None."""
         fields = text.split(line, self.delimiter)
         if not self._least_width() <= len(fields) <= len(self.roles):
             return f"expected {len(self.roles)} fields, and found {len(fields)}."

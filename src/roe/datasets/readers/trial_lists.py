@@ -95,8 +95,7 @@ def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = Non
     trials = as_trials(trials)
     found = []
     errors = []
-    # Where ids are numbers, several layouts can fit the text. The trials' ids then tell which it
-    # is.
+    # Where ids are numbers, several layouts can fit the text. The trials' ids then decide.
     for listing in read_pairs(path, "score", columns):
         try:
             found.append((_scores_of(trials, listing, path), listing))

@@ -1,4 +1,4 @@
-"""What the readers of embeddings share: stacking vectors, and giving them their speakers."""
+"""Stacking vectors and giving them their speakers, for all the readers of embeddings."""
 
 from __future__ import annotations
 
@@ -37,9 +37,8 @@ def stack_vectors(ids: Iterable[object], values: Sequence[Any]) -> Array:
     ]:
         raise DataError(
             "There is no array named 'embeddings', nor one vector for each id. Pass one of the "
-            "arrays "
-            "to Embeddings(x) or, if each holds the crops of one recording, pass load_embeddings "
-            f"their means: {{id: x.mean(axis=0)}}. These are not vectors:{some(matrices)}"
+            "arrays to Embeddings(x). If each holds the crops of one recording, load their means "
+            f"instead: {{id: x.mean(axis=0)}}. These are not vectors:{some(matrices)}"
         )
     for name, shape in shapes.items():
         if shape != vectors[0].shape:

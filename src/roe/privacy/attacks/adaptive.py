@@ -74,8 +74,7 @@ class _Belief:
         prior = study.people.prior
         self.mean = np.tile(prior.mean, (count, 1))
         self.covariance = np.tile(prior.covariance.astype(np.float32), (count, 1, 1))
-        # The curve: the mean and the spread of the score at each cosine, on the attacker's own
-        # data.
+        # The curve: the mean and the spread of the score at each cosine, on the attacker's data.
         x = unit(study.people.x[np.resize(study.people.others, CURVE_PAIRS)])
         aside = (prior.sample(len(x), self.rng) - prior.length * prior.mean).astype(np.float64)
         aside = _orthogonal_part(aside, x)

@@ -1,4 +1,4 @@
-"""What an attacker holds once templates and their keys have leaked."""
+"""The input of an inversion: leaked templates and their keys."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ Learned = TypeVar("Learned")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Leak:
-    """What an inversion is given. It returns shape (n, dim), or None where it does not apply.
+    """Leaked codes with their key, as a custom inversion gets them.
+
+    An inversion returns estimates of shape (n, dim), or None where it does not apply.
 
     Some of the templates are of the attacker's own recordings. `audit` ranks the inversions on
     those, and so never looks at a victim's embedding to choose between them.
@@ -86,7 +88,7 @@ class Leak:
         return replace(self, keyed=[self.keyed[number]], all_codes=self.all_codes[number][None])
 
     def once(self, name: object, learn: Callable[[], Learned], *, any_key: bool = False) -> Learned:
-        """Return what several attacks share, learning it the first time.
+        """Return a model that several attacks share, learning it the first time.
 
         It holds for the first key alone, unless `any_key` is true. Only the latest key's is kept.
         """

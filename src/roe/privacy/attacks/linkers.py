@@ -84,9 +84,8 @@ def link_without_keys(
         first = np.isin(who, linked[::2])
         halves = [_learned_linkage(x, who, sessions, half, seed) for half in (first, ~first)]
         scores[LEARNED] = [np.concatenate(kind) for kind in zip(*halves, strict=True)]
-    for name, linker in named_functions(
-        linkers, "linker", [*scores, MATCHER, "Regression"]
-    ).items():
+    custom = named_functions(linkers, "linker", [*scores, MATCHER, "Regression"])
+    for name, linker in custom.items():
         scores[name] = [matcher_of(linker).listed(codes, codes, i, j) for i, j in pairs]
     return {name: measure(both, seed) for name, both in scores.items()}
 

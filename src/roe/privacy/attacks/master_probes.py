@@ -1,7 +1,7 @@
 """Master probes: a few embeddings, made from other speakers, that pass many people's templates.
 
 The attacker needs no leak. They enrol their own collection under a key of their own, and pick
-greedily the probes that add most to the share of it that is passed.
+the probes one at a time: each passes the most templates that the earlier ones did not.
 """
 
 from __future__ import annotations

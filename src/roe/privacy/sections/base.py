@@ -1,4 +1,4 @@
-"""What a section is, and the lines and tables that several of them share."""
+"""The types of the audit's sections, and the lines and tables that several share."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
 
 
 class Result(ABC):
-    """What a section has measured."""
+    """The measurements of one section."""
 
     @abstractmethod
     def findings(self, study: Study) -> list[Finding]:

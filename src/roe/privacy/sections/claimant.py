@@ -115,9 +115,8 @@ class Claimant(Result):
         bits["Every possible string of this template's codes"] = stored
         bits[f"Trying other voices: 1/FMR = {1 / fmr:,.0f}"] = math.log2(1 / fmr)
         if math.isfinite(count := self.attempts_to_pass):
-            bits[f"Measured, to pass a quarter of the victims: {count:,.0f} attempts"] = math.log2(
-                count
-            )
+            measured = f"Measured, to pass a quarter of the victims: {count:,.0f} attempts"
+            bits[measured] = math.log2(count)
         rows = [(name, float(value)) for name, value in bits.items()]
         return Table("Brute force", {"Search": "", "Guesses, as bits": ",.0f"}, rows)
 

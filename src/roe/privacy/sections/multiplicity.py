@@ -25,7 +25,7 @@ class Multiplicity(Result):
     curves: Curves
 
     def findings(self, study: Study) -> list[Finding]:
-        """Return what the most templates give, without their keys and with them."""
+        """Return a line for the largest number of templates, without their keys and with them."""
         lines = []
         for holds in ("Without keys", "With keys"):
             count, attack = max(self.curves[holds].items())

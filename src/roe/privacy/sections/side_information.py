@@ -1,4 +1,4 @@
-"""What the scores of an attacker's attempts give away, and known pairs under a shared key."""
+"""Side information: attacks that see their own scores, or known pairs under a shared key."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class SideInformation(Result):
         return {name: curve for name, curve in named.items() if curve}
 
     def findings(self, study: Study) -> list[Finding]:
-        """Return what showing scores to a claimant costs."""
+        """Return a line for a claimant who is shown their scores."""
         if not self.scores:
             return []
         count = max(n for n in self.scores if n <= SUMMARY_ATTEMPTS)
