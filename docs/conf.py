@@ -114,7 +114,8 @@ def link_to_copies(app, page, source):
 def setup(app):
     """Write the generated pages."""
     for name in COPIED:
-        write(name, (DOCS.parent / name).read_text("utf-8").replace("](docs/", "](../"))
+        text = (DOCS.parent / name).read_text("utf-8").replace("](docs/", "](../")
+        write(name, re.sub(r"^# roe\n", "# Overview and installation\n", text))
     shutil.rmtree(GENERATED / "api", ignore_errors=True)
     for number, (title, words) in enumerate(TASKS.items()):
         name = "-".join(re.findall(r"\w+", title.lower()))
