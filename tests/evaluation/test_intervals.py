@@ -78,3 +78,15 @@ def test_accept_or_reject_gets_its_attainable_rates():
     assert from_scores(trials, {"perfect": trials.labels})["perfect"].eer == 0
     gap = difference(result["decision"], result["fine"])
     assert gap.interval[0] < result["decision"].eer - result["fine"].eer < gap.interval[1]
+
+
+def test_the_eer_of_decisions_is_within_its_interval_for_few_speakers():
+    rng = np.random.default_rng(0)
+    owners, pairs = np.repeat(np.arange(10), 20), np.repeat(np.argwhere(1 - np.eye(10)), 20, axis=0)
+    truth = 0.08 / (1 + 0.08)  # a tenth of the speakers fail 80 % of the time; no impostor passes
+    held = []
+    for _ in range(100):
+        mated = rng.random(200) >= 0.8 * (rng.random(10) < 0.1)[owners]
+        low, high = roe.metrics.confidence_intervals(mated, np.zeros(1800), owners, pairs).eer
+        held.append(low <= truth <= high)
+    assert np.mean(held) >= 0.95

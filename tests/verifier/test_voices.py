@@ -25,6 +25,9 @@ def test_recordings_of_every_kind_lead_to_right_decisions(ge2e, ge2e_point):
     assert users.verify("john", np.array(roe.load_audio(JOHN[3])), sample_rate=16_000)
     assert not users.verify("cori", JOHN[3])
     assert (users.find(CORI[2]), users.find(LINDA[0])) == (["cori"], [])
+    for call in (users.verify, users.add):
+        with pytest.raises(roe.RoeError, match="looks like an embedding"):
+            call("cori", ge2e.embed(CORI[3]))
     with pytest.raises(roe.RoeError, match="one recording, not several"):
         users.verify("cori", CORI[:2])
     with pytest.raises(roe.RoeError, match="at least one"):

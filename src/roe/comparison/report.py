@@ -118,6 +118,7 @@ def _legend(audits: Mapping[str, Audit]) -> dict[str, str]:
         "Hash ms": "Hash ms: one embedding under a new key, on this machine.",
         "D_sys": "D_sys: the strongest linkage without keys. Chance alone gives up to "
         f"{_chance_limit(audits):.3f}, and * marks a scheme that is above its own chance level.",
+        "Authors' D_sys": "Authors' D_sys: the same, with the bins of Gomez-Barrero et al.",
         "Inversion": "Inversion: median cosine to the truth, from one template and its key. "
         f"Guessing the average voice gives {first.population_mean.cosine:.2f}.",
     }

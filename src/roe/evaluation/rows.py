@@ -175,7 +175,9 @@ def with_settings(table: Table, rows: Sequence[Row]) -> Table:
     """Return a table with hidden columns for the kind and the settings of each row's scheme."""
     each = [settings_of(row) for row in rows]
     added: dict[str, list[Any]] = {
-        "Family": [None if row.scheme is None else Description(row.scheme).family for row in rows]
+        "Family": [
+            row.name if row.scheme is None else Description(row.scheme).family for row in rows
+        ]
     }
     for name in dict.fromkeys(name for settings in each for name in settings):
         is_taken = name in (*table.columns, "Family", "Table", "Settings")

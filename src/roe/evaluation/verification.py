@@ -123,6 +123,9 @@ def evaluate(
     used = design.used_rows() if len(sides) == 2 else [np.union1d(*design.used_rows())]
     notes += check_experiment(named.values(), sides, design.members.shape[1], used, cohort)
     maps = scoring.fitted_maps(named.values())
+    for name, one in named.items():
+        if one.fitted_map and one.fitted_map.name not in name:
+            notes.append(f"{name} has the map that is called {one.fitted_map.name}.")
     plan: list[tuple[str, Scheme, str]] = [
         *((name, cosine, UNPROTECTED) for name, cosine in scoring.baselines(maps).items()),
         *((name, one, scenario) for name, one in named.items() for scenario in scenarios),

@@ -19,8 +19,11 @@ from roe.metrics.rates import (
     as_score_sets,
     as_scores,
     can_show,
+    crossing,
     error_rates,
+    has_few_values,
     min_dcf_threshold,
+    rates_around_tie,
     threshold_at_fmr,
 )
 
@@ -126,11 +129,27 @@ def eer_interval(owners: Scores, impostors: Scores, level: float = LEVEL) -> Int
     thresholds, fmr, fnmr = error_rates(owners.scores, impostors.scores)
     after = int(np.argmax(fnmr >= fmr))
     around = thresholds[after - 1 : after + 1]
+    both = owners.scores, impostors.scores
+    if has_few_values(*both) or rates_around_tie(*both):
+        grid = np.union1d(threshold_grid(impostors.scores), around)
+        return _crossings(impostors.fmr(grid, level), owners.fnmr(grid, level))
     fmrs = impostors.fmr(around, level, unseen=0)
     fnmrs = owners.fnmr(around, level, UNSEEN_AT_EER)
     gaps = np.abs(fmrs.rate - fnmrs.rate)
     weights = gaps[::-1] / gaps.sum() / 2
     return float(weights @ (fmrs.low + fnmrs.low)), float(weights @ (fmrs.high + fnmrs.high))
+
+
+def _crossings(fmrs: Limits, fnmrs: Limits) -> Interval:
+    """Return the EER of the lower limits, and that of the upper ones.
+
+    Where scores tie, the EER can follow one rate alone, so an average of limits is too narrow.
+    """
+    low, high = (
+        crossing(np.r_[1, fmr, 0], np.r_[0, fnmr, 1])
+        for fmr, fnmr in ((fmrs.low, fnmrs.low), (fmrs.high, fnmrs.high))
+    )
+    return low, high
 
 
 def threshold_grid(non_mated: Array) -> Array:

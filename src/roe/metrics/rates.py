@@ -168,9 +168,17 @@ def rates_around_tie(mated: Array, non_mated: Array) -> list[tuple[float, float]
         return []
     jump = max(fmr[after - 1] - fmr[after], fnmr[after] - fnmr[after - 1])
     nearest = min(fmr[after - 1] - fnmr[after - 1], fnmr[after] - fmr[after])
-    if len(np.unique(scores)) > FEW_VALUES and (jump <= 0.5 or nearest <= NEAR_EQUAL):
+    if not has_few_values(mated, non_mated) and (jump <= 0.5 or nearest <= NEAR_EQUAL):
         return []
     return [(float(fmr[side]), float(fnmr[side])) for side in (after - 1, after)]
+
+
+def has_few_values(mated: Array, non_mated: Array) -> bool:
+    """Tell whether many scores take only a few values, as accept and reject do."""
+    is_many = len(mated) + len(non_mated) > FEW_VALUES
+    if not is_many or len(np.unique(non_mated[:1000])) > FEW_VALUES:  # which spares a long sort
+        return False
+    return len(np.union1d(mated, non_mated)) <= FEW_VALUES
 
 
 def allowed_errors(count: int, fmr: float) -> int:

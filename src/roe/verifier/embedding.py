@@ -12,7 +12,7 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import as_matrix, checked_embeddings
 from roe.audio.loading import naming
-from roe.audio.sources import Source, as_sources, is_file
+from roe.audio.sources import Samples, Source, as_sources, is_file
 from roe.audio.waveform import READY, with_origin
 from roe.encoders.inputs import AudioReader
 from roe.encoders.protocol import Encoder, embed_waves
@@ -39,7 +39,7 @@ class Embedder:
         sources = list(islice(as_sources(given, sample_rate)[0], 2))
         if len(sources) != 1:
             raise ParameterError(f"An attempt is one recording, not {'several' if sources else 0}.")
-        wave = AudioReader().preprocessed(sources[0])
+        wave = self._speech(sources[0])
         with naming(sources[0]):
             return self._embed(wave)
 
@@ -63,12 +63,21 @@ class Embedder:
         """Return a recording's name for messages, and its embedding."""
         label = f"recordings[{number}]" + (f" ({source.name})" if source.name else "")
         try:
-            wave = AudioReader().preprocessed(source)
+            wave = self._speech(source)
             voices.check_recording(wave, self._embed, self._limit, label)
             return label, self._embed(wave)
         except AudioError as error:
             error.args = (f"In recordings[{number}]: {error}",)
             raise
+
+    def _speech(self, source: Source) -> Array:
+        bare = source.values if isinstance(source, Samples) and source.rate is None else ()
+        if np.shape(bare)[-1:] == (self._dim,):
+            raise ParameterError(
+                "This looks like an embedding, and a verifier with an encoder takes recordings. "
+                "For embeddings, open it without one."
+            )
+        return AudioReader().preprocessed(source)
 
     def _embed(self, wave: Array) -> Array:
         assert self._encoder is not None

@@ -343,7 +343,7 @@ def _is_name(name: object) -> bool:
 
 def _as_name(name: object) -> str:
     if not _is_name(name):
-        shown = ascii(name[:40]) if isinstance(name, str) else f"a {type(name).__name__}"
+        shown = ascii(name[:40]) if isinstance(name, str) else type(name).__name__
         raise ParameterError(f"A user's name is valid text that is not empty, not {shown}.")
     return str.__str__(name)
 
