@@ -22,7 +22,7 @@ from roe.schemes import WTA, AnchoredRoE, DenseRoE, IoM, RoE, Scheme
 from roe.schemes.anchored import anchor
 from roe.schemes.keyed import Keyed
 
-BLOCK_VALUES = 2**22  # of windows, at a time
+BLOCK_VALUES = 2**20  # of windows or differences, at a time
 SCHEMES = (RoE, WTA, IoM, DenseRoE, AnchoredRoE)
 
 
@@ -105,7 +105,7 @@ class Hash(nn.Module):
                 f"Shapes {tuple(x.shape)} and {tuple(y.shape)} do not pair up. To compare all with "
                 "all, use score_all."
             ) from None
-        return self._score(a, b, torch.linalg.vecdot, lambda u, v: u - v)
+        return self._score(a, b, torch.linalg.vecdot, _mean_by_pair)
 
     def score_all(self, x: Tensor, y: Tensor) -> Tensor:
         """Score all enrolled embeddings against all probes.
@@ -123,14 +123,14 @@ class Hash(nn.Module):
         b = a if y is x else self._encode(y)
         if not x.ndim == y.ndim == 2:
             raise ParameterError("score_all takes two tensors of shape (n, dim).")
-        return self._score(a, b, lambda u, v: u @ v.T, lambda u, v: u[:, None] - v)
+        return self._score(a, b, lambda u, v: u @ v.T, _mean_for_all)
 
     def extra_repr(self) -> str:
         """Return the settings, for printing."""
         return f"{self.scheme!r}, dim={self.dim}"
 
     def _score(
-        self, a: _Encoded, b: _Encoded, dot: Callable[..., Tensor], minus: Callable[..., Tensor]
+        self, a: _Encoded, b: _Encoded, dot: Callable[..., Tensor], mean: Callable[..., Tensor]
     ) -> Tensor:
         """Return the exact score with the stand-in's gradient, given how rows are paired."""
         with torch.autocast(a.codes.device.type, enabled=False):
@@ -139,18 +139,22 @@ class Hash(nn.Module):
                 exact = dot(functional.normalize(means[a.codes], dim=-1), b.smooth)
                 smooth = dot(a.smooth, b.smooth)
             else:
-                exact = self._soft_match(minus(a.codes.int(), b.codes.int())).mean(-1)
+                exact = mean(self._soft_match, a.codes.float(), b.codes.float())
                 if a.smooth.ndim > a.codes.ndim:
                     places = torch.arange(self.scheme.k, device=a.codes.device)
                     credit = a.smooth @ self._soft_match(places[:, None] - places)
                     smooth = dot(credit.flatten(-2), b.smooth.flatten(-2)) / self.scheme.m
                 else:
-                    d = minus(a.smooth, b.smooth).abs()
-                    smooth = 1 - (d / (d + self.scheme.t + 1)).mean(-1)
+                    smooth = mean(self._smooth_match, a.smooth, b.smooth)
         return exact.detach() + (smooth - smooth.detach())
 
     def _soft_match(self, differences: Tensor) -> Tensor:
         return (1 - differences.abs().float() / float(self.scheme.t + 1)).clamp(min=0)
+
+    def _smooth_match(self, differences: Tensor) -> Tensor:
+        """Return 1 − d / (d + t + 1)."""
+        width = float(self.scheme.t + 1)
+        return (differences.abs() / width + 1).reciprocal()
 
     def _encode(self, x: Tensor, smooth: bool = True) -> _Encoded:
         rows = self._checked(x)
@@ -201,3 +205,13 @@ class Hash(nn.Module):
             # The exact rank with the smooth one's slope, so that a gap never has the wrong sign.
             return _Encoded(codes, codes + (ranks - ranks.detach()))
         return _Encoded(codes, (values / softness).softmax(2))
+
+
+def _mean_by_pair(match: Callable[[Tensor], Tensor], u: Tensor, v: Tensor) -> Tensor:
+    return match(u - v).mean(-1)
+
+
+def _mean_for_all(match: Callable[[Tensor], Tensor], u: Tensor, v: Tensor) -> Tensor:
+    """Take a few rows at a time, whose differences stay in the processor's cache."""
+    blocks = u.split(max(1, BLOCK_VALUES // max(1, v.numel())))
+    return torch.cat([match(block[:, None] - v).mean(-1) for block in blocks])
