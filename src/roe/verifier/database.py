@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -161,6 +162,8 @@ class Database:
         self._is_closed = False
         self._name = str(path or "memory")
         self._memory = None if path else _connect(":memory:")
+        if self._memory:
+            weakref.finalize(self, self._memory.close)  # or Python 3.13 warns of an open database
         if path:
             with self._errors():
                 path = path.resolve()
@@ -206,7 +209,7 @@ class Database:
 
 def _connect(uri: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        uri, WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        uri, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
     )
     connection.text_factory = lambda data: data.decode(errors="replace")
     connection.execute("PRAGMA secure_delete = ON")  # overwrite what is removed
