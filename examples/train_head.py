@@ -54,6 +54,24 @@ def train_head(data, score_all, steps):
     return head
 
 
+def log_in(scheme, others, people):
+    """Calibrate on some speakers, enrol the rest from one recording each, and count who gets in."""
+    point = roe.calibrate(others, scheme, fmr=0.01)
+    users = roe.Verifier(roe.Key.generate(), point)
+    names, firsts = np.unique(people.speakers, return_index=True)
+    for name, first in zip(names, firsts, strict=True):
+        users.enroll(name, people.embeddings[first])
+    owners = []
+    impostors = []
+    for row in np.delete(np.arange(len(people)), firsts):
+        found = users.find(people.embeddings[row])
+        for name in names:
+            (owners if name == people.speakers[row] else impostors).append(name in found)
+    print(f"\nA verifier of {len(users)} users, set for an FMR of 1 %")
+    print(f"  Owners accepted:    {sum(owners)} of {len(owners)}")
+    print(f"  Impostors accepted: {sum(impostors)} of {len(impostors)}\n")
+
+
 def main(args):
     """Train both heads, and use the one that was trained through the hash."""
     data = roe.datasets.builtin("campp")
@@ -69,11 +87,7 @@ def main(args):
     }
     print(roe.evaluate(test, schemes))
 
-    others, owner = test[test.speakers != test.speakers[0]], test[test.speakers == test.speakers[0]]
-    users = roe.Verifier(roe.Key.generate(), roe.calibrate(others, trained, fmr=0.01))
-    users.enroll("owner", owner.embeddings[0])
-    print("\nThe owner: ", users.verify("owner", owner.embeddings[1]))
-    print("A stranger:", users.verify("owner", others.embeddings[0]), end="\n\n")
+    log_in(trained, *test.split_speakers())
     print(roe.privacy.audit(test, trained, sections=["irreversibility"], effort=args.effort))
 
 

@@ -1,7 +1,9 @@
 """The examples, run as a user runs them."""
 
 import json
+import os
 import re
+import secrets
 import shutil
 
 import nbclient
@@ -18,7 +20,33 @@ from support import KEY, ROOT, SHARED, VOICES, needs_shared, population, python
 
 EXAMPLES = ROOT / "examples"
 
+SEEDING = """
+import os, random, secrets
+
+if seed := os.environ.pop("ROE_TEST_SEED", None):  # or its workers would all draw the same bytes
+    draw = random.Random(seed).randbytes
+    secrets.token_bytes = lambda count=None: draw(32 if count is None else count)
+"""
+
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def repeatable_examples(repeatable_secrets, tmp_path_factory, monkeypatch):
+    """Seed the keys and salts of the interpreters that run the examples, like the test's own."""
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "sitecustomize.py").write_text(SEEDING)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    monkeypatch.setenv("ROE_TEST_SEED", secrets.token_hex(16))
+
+
+def shares_accepted(output):
+    return [int(a) / int(b) for a, b in re.findall(r"accepted: +(\d+) of (\d+)", output)]
+
+
+def test_an_example_draws_the_same_keys_on_every_run():
+    code = "import roe; print(roe.Key.generate().to_bytes().hex())"
+    assert python("-c", code) == python("-c", code)
 
 
 def test_the_demo_goes_from_recordings_to_right_decisions(tmp_path):
@@ -32,7 +60,7 @@ def test_the_demo_goes_from_recordings_to_right_decisions(tmp_path):
 def test_the_demo_verifies_other_real_speakers_than_it_calibrates_on(tmp_path):
     output = python(EXAMPLES / "enroll_verify.py", SHARED / "speech", cwd=tmp_path)
     assert "From 26 speakers" in output
-    owners, impostors = (int(a) / int(b) for a, b in re.findall(r": +(\d+) of (\d+)", output))
+    owners, impostors = shares_accepted(output)
     assert owners > 0.35
     assert impostors < 0.02
 
@@ -106,7 +134,9 @@ def test_a_head_trained_through_the_hash_helps_unseen_actors():
         for name in ("No head", "Trained through the hash")
     )
     assert after <= 0.85 * before
-    assert re.search(r"owner: .*=True.*\n.*stranger: .*=False", output)
+    owners, impostors = shares_accepted(output)
+    assert owners > 0.35  # 0.51, with a standard deviation of 0.03 over keys
+    assert impostors < 0.015
     assert "INVERTIBLE" in output
 
 
