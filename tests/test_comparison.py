@@ -31,6 +31,14 @@ def test_the_table_and_the_figure_hold_the_measured_figures():
         roe.compare_schemes(data, [])
 
 
+def test_a_note_on_ties_is_kept_whatever_the_scheme_is_called():
+    schemes = {"One interval": roe.BioHash(m=2)}
+    report = roe.compare_schemes(population(dim=8), schemes, effort=0.01, progress=False)
+    assert "One interval: its scores tie" in str(report)
+    assert "sd is between keys" not in str(report)
+    assert "Low and high" not in str(report)
+
+
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", ", "])
 def test_attributes_are_read_as_spreadsheets_save_them(delimiter, tmp_path):
     path = tmp_path / "a.csv"

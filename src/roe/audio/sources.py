@@ -35,10 +35,14 @@ class File:
     content: Any
 
     @property
+    def is_path(self) -> bool:
+        """Whether the file is only named, and not yet open."""
+        return isinstance(self.content, str | os.PathLike)
+
+    @property
     def name(self) -> str | None:
         """The file's name for a message, if it has one."""
-        is_path = isinstance(self.content, str | os.PathLike)
-        name = self.content if is_path else getattr(self.content, "name", None)
+        name = self.content if self.is_path else getattr(self.content, "name", None)
         return shortened(os.fsdecode(name)) if isinstance(name, str | os.PathLike) else None
 
 

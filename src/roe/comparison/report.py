@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from roe.evaluation import Evaluation
-from roe.evaluation.rows import with_settings
+from roe.evaluation.rows import INTERVALS, SPREADS, with_settings
 from roe.privacy import Audit
 from roe.reports import plots
 from roe.reports.report import Report
@@ -82,7 +81,8 @@ def assemble(
     warning = f" (a quick look at effort {effort:g}: not for publication)" if effort < 1 else ""
     table = Table(f"Protection schemes compared{warning}", columns, rows, _legend(audits))
     table = with_settings(table, [plain, *(accuracy[name, "stolen"] for name in audits)])
-    general = [note for note in accuracy.notes if not re.search(r"\b(sd|interval)\b", note)]
+    on_other_columns = INTERVALS, SPREADS.format(**accuracy.settings)
+    general = [note for note in accuracy.notes if note not in on_other_columns]
     keys = f"EERs are means over {accuracy.settings['n_keys']} keys."
     notes = [LOWER_BOUNDS, *notes, keys, *general]
     settings = {**accuracy.settings, "effort": effort, "attributes": list(first.attributes)}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -23,7 +22,7 @@ from roe.errors import ModelError, NoSpeechError, ParameterError
 MIN_SAMPLES = 541  # RawNet3 needs two frames for a variance
 WINDOW = 30 * SAMPLE_RATE
 
-Reading = Callable[[], tuple[Source, Array]]
+Loader = Callable[[], tuple[Source, Array]]
 
 
 class PiecewiseEncoder(ABC):
@@ -89,18 +88,19 @@ class PiecewiseEncoder(ABC):
         sources, single = as_sources(wave, sample_rate, rows_are_recordings=not preprocess)
         reader = AudioReader(channel, track, max_seconds)
         read = reader.preprocessed if preprocess else reader.unprocessed
-        readings = (_reading(read, source) for source in sources)
         if single:
-            return self._embed_one(next(readings))
+            source = next(sources)
+            return self._embed_one(lambda: (source, read(source)))
+        loaders = (_loader(read, source) for source in sources)
         if self._runs_on_one_core and not self.batch_samples:
-            embeddings = in_threads(partial(self._embed_one, reading) for reading in readings)
+            embeddings = in_threads(partial(self._embed_one, load) for load in loaders)
         else:  # the threads only read ahead
-            embeddings = self._in_batches(in_threads(readings))
+            embeddings = self._in_batches(in_threads(loaders))
         rows = list(with_progress(embeddings, "Embedding", length_hint(wave) or None))
         return np.stack(rows) if rows else np.empty((0, self.dim), np.float32)
 
-    def _embed_one(self, reading: Reading) -> Array:
-        (embedding,) = self._in_batches([reading()])
+    def _embed_one(self, load: Loader) -> Array:
+        (embedding,) = self._in_batches([load()])
         return embedding
 
     def _in_batches(self, recordings: Iterable[tuple[Source, Array]]) -> Iterator[Array]:
@@ -153,12 +153,12 @@ class PiecewiseEncoder(ABC):
         return f"{type(self).__name__}(id={self.id!r}, dim={self.dim}, device='{self.device}')"
 
 
-def _reading(read: Callable[[Source], Array], source: Source) -> Reading:
+def _loader(read: Callable[[Source], Array], source: Source) -> Loader:
     """Return a call that gives a recording and its waveform, in any thread.
 
     Only a path can wait. A stream may close a file, or refill a buffer, once it is asked for more.
     """
-    if isinstance(source, File) and isinstance(source.content, str | os.PathLike):
+    if isinstance(source, File) and source.is_path:
         return lambda: (source, read(source))
     wave = np.array(read(source))
     return lambda: (source, wave)

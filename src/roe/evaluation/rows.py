@@ -27,6 +27,9 @@ SCENARIOS = {
 }
 UNPROTECTED = "none"
 OUTSIDE = "outside"
+# Notes on the columns of an evaluation's table.
+SPREADS = "Means over {n_keys} key(s); sd is between keys."
+INTERVALS = "Low and high bound a 95 % interval. To compare two rows, use difference."
 NO_SPEAKERS = (
     "There are no intervals, because the trials do not show how many speakers there are. Pass "
     "from_scores speakers={recording: speaker}, or give the Embeddings their speakers."
@@ -157,7 +160,8 @@ def tie_notes(rows: Sequence[Row]) -> list[str]:
     """Return the attainable rates of each row whose EER no threshold comes near."""
     notes = []
     for row in rows:
-        if nearest := rates_around_tie(row.mated[0], row.non_mated[0]):
+        both = row.scores[0, row.trials.labels], row.scores[0, ~row.trials.labels]
+        if nearest := rates_around_tie(*both, metrics.error_rates(*both)):
             pairs = " or ".join(f"{100 * fmr:.2f} / {100 * fnmr:.2f} %" for fmr, fnmr in nearest)
             notes.append(
                 f"{row.label}: its scores tie, so no threshold comes near its interpolated EER. "

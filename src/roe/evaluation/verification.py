@@ -27,8 +27,10 @@ from roe.evaluation import scoring
 from roe.evaluation.normalisation import Cohort
 from roe.evaluation.results import Evaluation
 from roe.evaluation.rows import (
+    INTERVALS,
     NO_SPEAKERS,
     OUTSIDE,
+    SPREADS,
     UNPROTECTED,
     Row,
     measure,
@@ -43,7 +45,6 @@ from roe.schemes.keyed import Keyed
 from roe.templates.format import stored_size
 
 SCENARIOS = {"stolen": scoring.shared_key_scores, "per-user": scoring.own_key_scores}
-INTERVALS = "Low and high bound a 95 % interval. To compare two rows, use difference."
 
 
 def evaluate(
@@ -113,7 +114,7 @@ def evaluate(
     trials = make_trials(data, seed=seed) if trials is None else as_trials(trials)
     trials = with_speakers_of(trials, *sides)
     design = scoring.bind(data, trials, sides[-1])
-    notes = [f"Means over {n_keys} key(s); sd is between keys."]
+    notes = [SPREADS.format(n_keys=n_keys)]
     notes += session_notes([data]) if trials.is_drawn else []
     others = None
     if cohort is not None:

@@ -126,11 +126,11 @@ def intervals_at(
 
 def eer_interval(owners: Scores, impostors: Scores, level: float = LEVEL) -> Interval:
     """Average the two rates' limits, between the same two thresholds as the EER itself."""
-    thresholds, fmr, fnmr = error_rates(owners.scores, impostors.scores)
+    both = owners.scores, impostors.scores
+    thresholds, fmr, fnmr = curve = error_rates(*both)
     after = int(np.argmax(fnmr >= fmr))
     around = thresholds[after - 1 : after + 1]
-    both = owners.scores, impostors.scores
-    if has_few_values(*both) or rates_around_tie(*both):
+    if has_few_values(*both) or rates_around_tie(*both, curve):
         grid = np.union1d(threshold_grid(impostors.scores), around)
         return _crossings(impostors.fmr(grid, level), owners.fnmr(grid, level))
     fmrs = impostors.fmr(around, level, unseen=0)

@@ -20,6 +20,8 @@ NEAR_EQUAL = 0.1  # the difference between FMR and FNMR at which an EER still de
 MANY_TIES = 10
 LABELS = ((0, 1), (-1, 1))
 
+Curve = tuple[Array, Array, Array]  # as `error_rates` returns it
+
 
 def error_rates(mated: ArrayLike, non_mated: ArrayLike) -> tuple[Array, Array, Array]:
     """Return the corners of the ROC or DET curve; straight lines join them.
@@ -152,13 +154,13 @@ def min_dcf_threshold(thresholds: Array, fmr: Array, fnmr: Array, p_target: floa
     return float(thresholds[np.argmin(p_target * fnmr + (1 - p_target) * fmr)])
 
 
-def rates_around_tie(mated: Array, non_mated: Array) -> list[tuple[float, float]]:
+def rates_around_tie(mated: Array, non_mated: Array, curve: Curve) -> list[tuple[float, float]]:
     """Return the (FMR, FNMR) on each side of the EER, if a tie keeps both far from it.
 
     Where scores take few values, such as accept and reject, the FMR and the FNMR jump past each
     other. The point between the two is no rate that anyone could operate at.
     """
-    thresholds, fmr, fnmr = error_rates(mated, non_mated)
+    thresholds, fmr, fnmr = curve
     after = int(np.argmax(fnmr >= fmr))
     if fnmr[after] == fmr[after]:
         return []
