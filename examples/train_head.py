@@ -41,7 +41,7 @@ def contrastive_loss(scores, speakers):
 def train_head(data, score_all, steps):
     """Return a trained head. It starts by only removing the mean."""
     torch.manual_seed(0)
-    x = functional.normalize(torch.tensor(data.embeddings))  # as roe.fit will give them to it
+    x = torch.tensor(data.embeddings)
     speakers = torch.tensor(np.unique(data.speakers, return_inverse=True)[1])
     head = torch.nn.Linear(x.shape[1], x.shape[1])
     head.load_state_dict({"weight": torch.eye(x.shape[1]), "bias": -x.mean(dim=0)})

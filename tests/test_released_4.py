@@ -39,10 +39,11 @@ def test_an_anchored_template():
     assert anew == template
 
 
-def test_a_fitted_scheme_with_an_offset():
-    scheme = roe.Fitted.load(RELEASED / "fitted-3.json")
-    np.testing.assert_allclose(scheme.fitted_map(VOICES[0]), VECTORS["fitted"]["mapped"], atol=1e-6)
-    template = roe.Template.from_bytes(bytes.fromhex(VECTORS["fitted"]["hex"]), scheme)
+@pytest.mark.parametrize("name", ["fitted-3", "fitted-3-unscaled"])
+def test_a_trained_layer_with_an_offset_or_without_scaling(name):
+    scheme = roe.Fitted.load(RELEASED / f"{name}.json")
+    np.testing.assert_allclose(scheme.fitted_map(VOICES[0]), VECTORS[name]["mapped"], atol=1e-5)
+    template = roe.Template.from_bytes(bytes.fromhex(VECTORS[name]["hex"]), scheme)
     assert roe.verify(template, VOICES[0], KEY, threshold=0.99, context="a")
 
 

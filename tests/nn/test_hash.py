@@ -87,18 +87,63 @@ def test_fit_takes_a_linear_layer_as_it_is(outputs, bias, tmp_path):
     torch.manual_seed(0)
     train, test = population().split_speakers()
     layer = torch.nn.Linear(64, outputs, bias)
-    expected = layer(torch.nn.functional.normalize(torch.tensor(test.embeddings))).detach()
+    expected = layer(torch.tensor(test.embeddings)).detach()
     roe.fit(roe.DenseRoE(), train, layer).save(tmp_path / "map")
     fitted = roe.fit(roe.DenseRoE(), train, layer)
     layer.reset_parameters()
     assert roe.Fitted.load(tmp_path / "map") == fitted
     for scheme in (fitted, roe.Fitted.load(tmp_path / "map")):
-        np.testing.assert_allclose(scheme.fitted_map(test.embeddings), expected, atol=1e-6)
+        np.testing.assert_allclose(scheme.fitted_map(test.embeddings), expected, atol=1e-5)
     with pytest.raises(roe.RoeError, match="also in the data that the scheme was fitted on"):
         roe.evaluate(train, fitted)
 
 
-@pytest.mark.parametrize("layer", [torch.nn.Linear(8, 8), torch.nn.Sequential(torch.nn.Tanh())])
-def test_fit_refuses_another_module(layer):
-    with pytest.raises(roe.RoeError, match=r"plain Linear\(64, n\)"):
+def centring_head(data):
+    head = torch.nn.Linear(64, 64)
+    head.load_state_dict({"weight": torch.eye(64), "bias": -torch.tensor(data.embeddings).mean(0)})
+    return head
+
+
+def test_an_evaluation_scores_what_the_layer_gives():
+    data = population(spread=1.5)
+    data.embeddings += 2
+    train, test = data.split_speakers()
+    head = centring_head(train)
+    outputs = head(torch.tensor(test.embeddings)).detach()
+    by_hand = roe.datasets.Embeddings(outputs, test.ids, test.speakers, test.groups)
+    expected = roe.evaluate(by_hand, roe.DenseRoE(), n_keys=1)
+    found = roe.evaluate(test, roe.fit(roe.DenseRoE(), train, head), n_keys=1)
+    for ours, theirs in zip(found.rows[1:], expected, strict=True):
+        np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-3)
+
+
+def test_a_layer_trained_at_unit_length_gets_every_embedding_at_that_length():
+    train, test = population().split_speakers()
+    head = centring_head(train)
+    unscaled = roe.fit(roe.DenseRoE(), train, head)
+    train.embeddings /= np.linalg.norm(train.embeddings, axis=1, keepdims=True)
+    scaled = roe.fit(roe.DenseRoE(), train, head)
+    expected = head(torch.nn.functional.normalize(torch.tensor(test.embeddings))).detach()
+    np.testing.assert_allclose(scaled.fitted_map(test.embeddings), expected, atol=1e-6)
+    assert scaled != unscaled
+
+
+def test_the_audit_allows_for_a_lost_sign_behind_a_layer():
+    data = population(speakers=60)
+    data.embeddings += 0.5
+    train, test = data.split_speakers()
+    fitted = roe.fit(roe.RoE(k=16), train, centring_head(train))
+    audit = roe.privacy.audit(test, fitted, sections="irreversibility", effort=0.01, progress=False)
+    assert audit.inversions["Rank fitting"].cosines.min() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("layer", "cause"),
+    [
+        (torch.nn.Linear(8, 4), r"is a Linear\(8, 4\).* need a Linear\(64, n\)"),
+        (torch.nn.Sequential(torch.nn.Tanh()), "only a plain Linear, not this Sequential"),
+    ],
+)
+def test_fit_refuses_another_module(layer, cause):
+    with pytest.raises(roe.RoeError, match=cause):
         roe.fit(roe.DenseRoE(), population(), layer)

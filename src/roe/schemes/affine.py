@@ -1,6 +1,7 @@
 """The map in front of a fitted scheme: x ↦ (x / ‖x‖ − mean) · matrix + offset.
 
-The offset is there only for a trained layer whose bias no mean can stand for.
+A trained layer gets x as it was trained on it, which need not be at unit length. The offset is
+there only for a layer whose bias no mean can stand for.
 
 By default the matrix whitens the within-speaker covariance S, which is first shrunk to
 0.3·S + 0.7·(tr S / dim)·I, because a few hundred recordings estimate it poorly. For augmented
@@ -34,6 +35,7 @@ class AffineMap:
     matrix: Array
     training: Footprint
     offset: Array | None = None
+    normalises: bool = True  # whether it first scales x to unit length
 
     def __post_init__(self) -> None:
         for array in self._arrays:
@@ -47,7 +49,8 @@ class AffineMap:
     def digest(self) -> str:
         """A hash that identifies this map."""
         data = b"".join(array.astype("<f8").tobytes() for array in self._arrays)
-        return hashlib.sha256(str(self.matrix.shape).encode() + data).hexdigest()[:16]
+        form = str(self.matrix.shape) + ("" if self.normalises else " unscaled")
+        return hashlib.sha256(form.encode() + data).hexdigest()[:16]
 
     @property
     def name(self) -> str:
@@ -58,12 +61,13 @@ class AffineMap:
         """Map embeddings of shape (..., dim)."""
 
         def mapped(rows: Array) -> Array:
-            y = (unit(rows.astype(np.float32)) - self.mean) @ self.matrix
+            rows = rows.astype(np.float32)
+            y = ((unit(rows) if self.normalises else rows) - self.mean) @ self.matrix
             return np.asarray(y if self.offset is None else y + self.offset, np.float32)
 
         return map_rows(checked_embeddings(x, len(self.mean)), mapped, self.matrix.shape[1])
 
-    def to_record(self) -> dict[str, str | None]:
+    def to_record(self) -> dict[str, Any]:
         """Return the arrays as text, to the bit."""
         return {
             "digest": self.digest,
@@ -73,17 +77,18 @@ class AffineMap:
             "speakers": _encode(self.training.speakers, "<u8"),
             "encoder": self.training.encoder,
             **({} if self.offset is None else {"offset": _encode(self.offset, "<f8")}),
+            **({} if self.normalises else {"normalises": False}),
         }
 
     @classmethod
-    def from_record(cls, record: dict[str, str]) -> AffineMap:
+    def from_record(cls, record: dict[str, Any]) -> AffineMap:
         """Return the map that `to_record` wrote. Format 1 has no speakers and no encoder."""
         mean = _decode(record["mean"], "<f8")
         matrix = _decode(record["matrix"], "<f8").reshape(len(mean), -1)
         speakers = _decode(record.get("speakers", ""), "<u8")
         training = Footprint(_decode(record["seen"], "<u8"), speakers, record.get("encoder"))
         offset = _decode(record["offset"], "<f8") if "offset" in record else None
-        found = cls(mean, matrix, training, offset)
+        found = cls(mean, matrix, training, offset, record.get("normalises", True))
         if found.digest != record["digest"]:
             raise ValueError("the map does not match its digest")
         return found
@@ -128,14 +133,19 @@ def whitening(x: Array, speakers: Array) -> tuple[Array, Array]:
     return total / len(x), vectors / np.sqrt(shrunk) @ vectors.T
 
 
-def from_layer(layer: Any, dim: int) -> tuple[Array, Array, Array | None]:
-    """Return a torch.nn.Linear as a mean, a matrix and any offset that is left."""
+def from_layer(layer: Any, x: Array, training: Footprint) -> AffineMap:
+    """Return the map that gives what a torch.nn.Linear gives, on embeddings such as x."""
     import torch
 
-    if type(layer) is not torch.nn.Linear or layer.in_features != dim or layer.out_features < 2:
+    if type(layer) is not torch.nn.Linear:
         raise ParameterError(
-            f"Of torch's modules, fit takes only a plain Linear({dim}, n) with n of 2 or more, not "
-            f"this {type(layer).__name__}. For another network, put it in a custom scheme."
+            f"Of torch's modules, fit takes only a plain Linear, not this {type(layer).__name__}. "
+            "For another network, put it in a custom scheme."
+        )
+    if layer.in_features != x.shape[1] or layer.out_features < 2:
+        raise ParameterError(
+            f"The layer is a Linear({layer.in_features}, {layer.out_features}), and these "
+            f"embeddings need a Linear({x.shape[1]}, n) with n of 2 or more."
         )
     matrix = as_array(layer.weight, "The weight").astype(np.float64).T.copy()
     bias = np.zeros(matrix.shape[1]) if layer.bias is None else as_array(layer.bias, "The bias")
@@ -143,7 +153,10 @@ def from_layer(layer: Any, dim: int) -> tuple[Array, Array, Array | None]:
         raise ParameterError("The layer's weights are not finite. Has its training diverged?")
     mean = np.linalg.lstsq(matrix.T, -bias.astype(np.float64), rcond=1e-6)[0]
     offset = bias + mean @ matrix
-    return mean, matrix, offset if np.abs(offset).max() > 1e-9 * np.abs(matrix).max() else None
+    has_offset = np.abs(offset).max() > 1e-9 * np.abs(matrix).max()
+    # A layer that knows only unit length must not get an encoder's own lengths later.
+    normalises = np.allclose(np.vecdot(x, x), 1, atol=0.01)
+    return AffineMap(mean, matrix, training, offset if has_offset else None, normalises)
 
 
 def reduced(transform: Any, x: Array, speakers: Array | None) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.description import Description, scheme_for
 from roe.schemes.keyed import Keyed
 
-FORMAT = 3  # only for a map with an offset. Any other is written as format 2
+FORMAT = 3  # only for a trained layer that needs it. Any other map is written as format 2
 
 
 def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
@@ -39,10 +39,10 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
     train : Embeddings
         With speakers. `calibrate`, `evaluate` and the audit will refuse these speakers.
     transform : scikit-learn transformer or torch.nn.Linear, optional
-        The map gets embeddings that are **scaled to unit length**. Of an affine transformer, such
-        as ``PCA(64)`` or ``LinearDiscriminantAnalysis()``, a copy is fitted on those and their
-        speakers. A Linear is copied as it is, so train it on those too, and pass its data as
-        `train`.
+        Of an affine transformer, such as ``PCA(64)`` or ``LinearDiscriminantAnalysis()``, a copy is
+        fitted on the embeddings, scaled to unit length, and their speakers. A trained Linear is
+        copied as it is, and `train` is **the embeddings exactly as the layer got them**. If they
+        all have unit length, later ones are scaled to that too.
 
     Returns
     -------
@@ -57,11 +57,10 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
     if as_scheme(scheme).fitted_map:
         raise ParameterError("The scheme is fitted already. Fit its .scheme instead.")
     x = as_data(train, "train").embeddings
-    speakers = None if UNKNOWN in train.speakers else speaker_index(train)
-    offset = None
     if hasattr(transform, "state_dict"):
-        mean, matrix, offset = from_layer(transform, x.shape[1])
-    elif transform is not None:
+        return Fitted(scheme, from_layer(transform, x, Footprint.of(train)))
+    speakers = None if UNKNOWN in train.speakers else speaker_index(train)
+    if transform is not None:
         mean, matrix = reduced(transform, unit(x), speakers)
     elif len((recordings := np.unique_inverse(original_ids(train))).values) < len(x):
         mean, matrix = whitening(x, recordings.inverse_indices)
@@ -69,7 +68,7 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
         mean, matrix = whitening(x, speakers)
     else:
         raise DataError("Whitening needs a speaker for every recording.")
-    return Fitted(scheme, AffineMap(mean, matrix, Footprint.of(train), offset))
+    return Fitted(scheme, AffineMap(mean, matrix, Footprint.of(train)))
 
 
 class Fitted(Scheme):
@@ -78,7 +77,8 @@ class Fitted(Scheme):
     Attributes
     ----------
     scheme : Scheme
-        What hashes ``(x / ‖x‖ − mean) @ matrix``, plus ``fitted_map.offset`` if there is one.
+        What hashes ``fitted_map(x)``. That is ``(x / ‖x‖ − mean) @ matrix``, or a trained layer's
+        output.
     mean, matrix : ndarray of shapes (dim,) and (dim, outputs)
         The map.
     digest : str
@@ -103,7 +103,8 @@ class Fitted(Scheme):
         path : str or path
             Used as it is.
         """
-        version = 2 if self.fitted_map.offset is None else FORMAT
+        affine = self.fitted_map
+        version = 2 if affine.offset is None and affine.normalises else FORMAT
         write_record(as_path(path), "fitted scheme", version, fitted_record(self))
 
     @classmethod
@@ -167,12 +168,12 @@ class Fitted(Scheme):
         return f"Fitted({self.scheme!r}, map={self.digest!r})"
 
 
-def fitted_record(fitted: Fitted) -> dict[str, str | None]:
+def fitted_record(fitted: Fitted) -> dict[str, Any]:
     """Return a fitted scheme as JSON values."""
     return {"scheme": Description(fitted.scheme).stored.decode(), **fitted.fitted_map.to_record()}
 
 
-def fitted_from_record(record: dict[str, str], given: Scheme | None, remedy: str) -> Fitted:
+def fitted_from_record(record: dict[str, Any], given: Scheme | None, remedy: str) -> Fitted:
     """Return the scheme in a `fitted_record`. `given` is the inner scheme, or the fitted one."""
     affine = AffineMap.from_record(record)
     if isinstance(given, Fitted):

@@ -33,8 +33,12 @@ Mirror: TypeAlias = Reflection | None
 
 def mirror_of(keyed: Keyed, x: Array) -> Mirror:
     """Return the map to the other embedding that has the same codes, if the sign is lost."""
-    affine = keyed.scheme.fitted_map
-    mirror = Reflection(np.zeros(keyed.dim) if affine is None else affine.mean)
+    centre = np.zeros(keyed.dim)
+    if affine := keyed.scheme.fitted_map:
+        length = 1.0 if affine.normalises else np.median(np.linalg.norm(x, axis=1))
+        centre = affine.mean / length
+        x = unit(x) * length
+    mirror = Reflection(centre)
     x = x.astype(np.float32)
     is_same = keyed.hash(x) == keyed.hash(mirror(x).astype(np.float32))
     return mirror if is_same.mean() > 0.99 else None
