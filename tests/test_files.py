@@ -56,3 +56,11 @@ def test_nothing_overwrites_a_key_file(tmp_path):
             with pytest.raises(roe.RoeError, match="is a key file"):
                 write(tmp_path / name)
     assert roe.Key.load(tmp_path / "secret") == key
+
+
+@pytest.mark.parametrize("kind", [roe.Fitted, roe.OperatingPoint])
+def test_a_binary_file_is_refused_without_its_content(kind, tmp_path):
+    (tmp_path / "head.pt").write_bytes(b"PK\x03\x04\x80" + b"secret" * 1000)
+    with pytest.raises(roe.RoeError, match="is not a saved") as refusal:
+        kind.load(tmp_path / "head.pt")
+    assert "secret" not in str(refusal.value)

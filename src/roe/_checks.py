@@ -189,6 +189,11 @@ def shortened(text: str, most: int = MAX_SHOWN) -> str:
     return text if len(text) <= most else f"{text[: most // 4]} ... {text[-most // 4 :]}"
 
 
+def described(error: Exception) -> str:
+    """Return another library's error for a message. Its repr can hold all the data that it read."""
+    return shortened(f"{type(error).__name__}: {error}")
+
+
 def import_extra(module: str, extra: str) -> Any:
     """Import a module that an extra provides."""
     try:

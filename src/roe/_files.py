@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from roe._checks import described
 from roe.errors import DataError, RoeError
 
 KEY_FILE_START = "roe-key-1:"
@@ -99,7 +100,9 @@ def json_record(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
     except RoeError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise DataError(f"{path} is damaged, or is not a saved {kind}: {error!r}") from error
+        raise DataError(
+            f"{path} is damaged, or is not a saved {kind}: {described(error)}"
+        ) from error
 
 
 def write_record(path: Path, kind: str, version: int, record: dict[str, Any]) -> None:

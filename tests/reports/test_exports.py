@@ -81,6 +81,8 @@ def test_latex_as_a_paper_prints_it():
     assert re.search(r"Scheme +& Key +& +EER \\% & +minDCF \(p=0.01\)", text)
     assert f"{100 * row.eer:.2f} $\\pm$ {100 * row.eer_sd:.2f}" in text
     assert "stolen: the impostor is hashed under the victim's key" in text.rsplit("rule", 1)[1]
+    assert r"\par\smallskip $\pm$ is the standard deviation between keys" in text
+    assert r"\pm" not in result.to_latex(columns=["Scheme", "minDCF"])
     assert result["Dense RoE (k=256)"] is result[roe.DenseRoE()]
     assert (
         result.to_pandas()["EER %"][1]

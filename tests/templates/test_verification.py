@@ -57,6 +57,12 @@ def test_a_decision_never_prints_its_score():
     assert f"{decision} {decision!r}" == "Decision(accepted=True) Decision(accepted=True)"
 
 
+def test_decisions_can_be_counted_as_booleans():
+    decisions = [roe.Decision(0.9, True), roe.Decision(0.8, True), roe.Decision(0.1, False)]
+    assert [decisions.count(value) for value in (True, False, np.True_)] == [2, 1, 2]
+    assert decisions.count(roe.Decision(0.9, True)) == 1
+
+
 def test_no_two_templates_share_parameters_and_none_holds_its_context():
     first, second = (roe.enroll(X, KEY, context=CONTEXT) for _ in range(2))
     assert abs(roe.rank_match(first.codes, second.codes, 256)) < 0.4

@@ -17,6 +17,7 @@ from roe.errors import DependencyError, ParameterError
 
 Cell = str | int | float | None
 
+PLUS_MINUS = "± is the standard deviation between keys, and not a confidence interval."
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -49,7 +50,7 @@ class Table:
     legend : mapping of str to str
         By column, a sentence that explains it, shown below the table.
     spreads : mapping of str to str
-        By column, the one that holds its standard deviation. LaTeX shows "mean ± sd".
+        By column, the one that holds its standard deviation between keys. LaTeX shows "mean ± sd".
     hidden : sequence of str
         Columns that only pandas, CSV and JSON get, and LaTeX if they are asked for.
     """
@@ -142,6 +143,8 @@ def as_latex(
     lines[2] = r"\midrule"
     lines[-1] = r"\bottomrule"
     legend = [escape_latex(text) for name, text in table.legend.items() if name in names]
+    if any(row[sd] is not None for row in table for mean, sd in spreads.items() if mean in names):
+        legend.append(escape_latex(PLUS_MINUS))
     return "\n".join(
         [
             r"\begin{table}",

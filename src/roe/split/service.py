@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, whole
+from roe._checks import Array, described, whole
 from roe._embeddings import as_matrix, average_of, checked_embeddings
 from roe.errors import (
     AuthenticationError,
@@ -251,7 +251,7 @@ def _exchange(ask: Ask, kind: Kind, link: bytes, body: bytes, *expected: Kind) -
     except RoeError:
         raise
     except Exception as error:  # the transport is the caller's, and so are its errors
-        raise HolderError(f"The key holder did not answer: {error!r}") from error
+        raise HolderError(f"The key holder did not answer: {described(error)}") from error
     reply = messages.read(answer)
     if reply.link == request[-LINK_BYTES:]:
         if reply.kind in expected:

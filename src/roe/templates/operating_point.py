@@ -104,7 +104,8 @@ class OperatingPoint:
         probes : Embeddings, optional
             The same speakers on the channel of the attempts, as in `calibrate`.
         users : int, optional
-            Measure a `Verifier` with this many users, against impostors who are not enrolled. The
+            Measure a `Verifier` with this many users, against impostors who are not enrolled. Each
+            user has one template; with `n_enroll` over 1, that is `verify` with a cohort. The
             rates are means over such verifiers, and the data needs one more speaker, up to 52. By
             default the threshold is measured alone, as `verify` applies it without a cohort.
         seed : int

@@ -29,9 +29,9 @@ from roe.templates.operating_point import OperatingPoint, normalisation_of, thre
 DEFAULT_SCHEME = DenseRoE()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Decision:
-    """The outcome of an attempt. ``bool(decision)`` is `accepted`.
+    """The outcome of an attempt. ``bool(decision)`` and ``decision == True`` are `accepted`.
 
     Attributes
     ----------
@@ -47,6 +47,14 @@ class Decision:
 
     def __bool__(self) -> bool:
         return self.accepted
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Decision):
+            return (self.score, self.accepted) == (other.score, other.accepted)
+        return self.accepted == other  # or a count with == True would show nobody accepted
+
+    def __hash__(self) -> int:
+        return hash(self.accepted)
 
 
 def enroll(
