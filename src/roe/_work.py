@@ -1,4 +1,4 @@
-"""Long work: spreading it over threads, and showing how far it is."""
+"""Long work: spreading it over threads or processes, and showing how far it is."""
 
 from __future__ import annotations
 
@@ -42,6 +42,14 @@ def in_threads(
         yield from (future.result() for future in pending)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def usual_processes(most: int) -> int | None:
+    """Return a default n_jobs: one for each core, unless `joblib.parallel_config` sets it."""
+    from joblib import cpu_count, parallel
+
+    is_configured = parallel.get_active_backend()[1] is not None
+    return None if is_configured else max(1, min(cpu_count(), most))
 
 
 def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:

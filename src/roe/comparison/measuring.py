@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import timeit
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from roe._checks import jobs, real
 from roe._embeddings import unit
-from roe._work import quiet
+from roe._work import quiet, usual_processes
 from roe.comparison.report import Comparison, assemble
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
@@ -80,15 +82,17 @@ def compare_schemes(
     effort = real(effort, "effort", 0, 100)
     labels = attributes or {"voice type": _voice_types(as_data(data))}
     options: dict[str, Any] = {"fmr": fmr, "seed": seed}
-    run = partial(
-        audit, data, sections=SECTIONS, attributes=labels, effort=effort, n_jobs=1, progress=False
-    )
-    audits = _audits(partial(run, **options), named, jobs(n_jobs))
-    workers = n_jobs or (-1 if len(named) > 2 and all(map(is_builtin, named.values())) else None)
+    run = partial(audit, as_data(data), sections=SECTIONS, attributes=labels, effort=effort)
+    run = partial(run, n_jobs=1, progress=False, **options)
+    # By default custom schemes stay in this process, since they may not be picklable.
+    sent = {n: one for n, one in named.items() if jobs(n_jobs) or is_builtin(one)}
+    kept = {n: one for n, one in named.items() if n not in sent}
+    workers = n_jobs or usual_processes(len(sent))
+    audits = chain(_audits(run, kept, 1, data), _audits(run, sent, workers, data))
     done = dict(tqdm(audits, "Auditing", len(named), unit="scheme", disable=not progress))
     with quiet(not progress):
         accuracy = evaluate(
-            data, named, scenarios=["stolen", "per-user"], n_jobs=workers, **options
+            data, named, scenarios=["stolen", "per-user"], n_jobs=1 if kept else workers, **options
         )
     times = {name: _seconds_to_hash(scheme, data) for name, scheme in named.items()}
     notes = [] if attributes else [VOICE_TYPE]
@@ -96,16 +100,17 @@ def compare_schemes(
 
 
 def _audits(
-    run: partial[Audit], named: Mapping[str, Scheme], n_jobs: int | None
+    run: partial[Audit], schemes: Mapping[str, Scheme], workers: int | None, data: Embeddings
 ) -> Iterator[tuple[str, Audit]]:
-    """Yield each scheme's audit. Custom ones come first, since they may be refused."""
+    """Yield each scheme's audit, the slowest first, so that no core is left with one at the end."""
     from joblib import Parallel, delayed
 
-    here = [name for name, scheme in named.items() if n_jobs is None and not is_builtin(scheme)]
-    yield from ((name, run(named[name])) for name in here)
-    others = [name for name in named if name not in here]
-    workers = Parallel(n_jobs or (-1 if len(others) > 1 else 1), return_as="generator")
-    yield from zip(others, workers(delayed(run)(named[name]) for name in others), strict=True)
+    def slowness(name: str) -> float:  # a custom scheme is not run before the audit has checked it
+        return _seconds_to_hash(schemes[name], data) if is_builtin(schemes[name]) else math.inf
+
+    names = sorted(schemes, key=slowness, reverse=True)
+    calls = (delayed(run)(schemes[name]) for name in names)
+    yield from zip(names, Parallel(workers, return_as="generator")(calls), strict=True)
 
 
 def _voice_types(data: Embeddings) -> dict[str, bool]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from roe._checks import Array, by_name, choices, jobs, named_functions, real, whole
-from roe._work import quiet
+from roe._work import quiet, usual_processes
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
 from roe.datasets.speakers import labels_of
@@ -165,13 +165,10 @@ def _run(steps: list[Step], study: Study, n_jobs: int | None, bar: Any) -> dict[
 
 def _usual_workers(steps: list[Step], study: Study) -> int | None:
     """Start processes where that pays. Custom code stays here, since it may not be picklable."""
-    from joblib import cpu_count, parallel
-
     options = study.options
     is_custom = options.attacks or options.linkers or not is_builtin(study.scheme)
     is_quick = options.effort * sum(step.cost for step in steps) < WORTH_PROCESSES
-    is_configured = parallel.get_active_backend()[1] is not None
-    return None if is_custom or is_quick or is_configured else min(cpu_count(), WIDEST_STAGE)
+    return None if is_custom or is_quick else usual_processes(WIDEST_STAGE)
 
 
 def _next_steps(left: list[Step], done: Mapping[str, Any]) -> list[Step]:

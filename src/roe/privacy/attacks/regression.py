@@ -112,25 +112,27 @@ def network_regression(leak: Leak) -> Array:
     codes, x = _examples(leak)
     spread = np.sqrt(np.trace(ridge.errors) / leak.dim) + 1e-12
 
-    def inputs(codes: Array) -> Array:
+    def inputs(codes: Array, guesses: Array) -> Array:
         parts = (
             ridge.features(codes[some])[:, :NETWORK_INPUTS] for some in blocks(len(codes), 512)
         )
-        guess = (ridge(codes) - ridge.mean) * np.sqrt(leak.dim)
-        return np.hstack([np.vstack(list(parts)), guess], dtype=np.float32)
+        scaled = (guesses - ridge.mean) * np.sqrt(leak.dim)
+        return np.hstack([np.vstack(list(parts)), scaled], dtype=np.float32)
 
     def learn() -> MLPRegressor:
         seed = int(leak.rng.integers(2**31))
         network = MLPRegressor(
             hidden_layer_sizes=[HIDDEN], alpha=1.0, max_iter=EPOCHS, random_state=seed
         )
+        guesses = ridge(codes)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return network.fit(inputs(codes), np.float32((unit(x) - ridge(codes)) / spread))
+            return network.fit(inputs(codes, guesses), np.float32((unit(x) - guesses) / spread))
 
     network = leak.once("network", learn)
     leaked = leak.all_codes[0]
-    return np.asarray(ridge(leaked) + spread * network.predict(inputs(leaked)))
+    guesses = ridge(leaked)
+    return np.asarray(guesses + spread * network.predict(inputs(leaked, guesses)))
 
 
 def ridge_for(leak: Leak) -> Ridge:
