@@ -184,12 +184,14 @@ def test_the_advice_for_raw_bytes_says_which_kind_it_is_for():
 @pytest.mark.parametrize(
     ("container", "codec"),
     [
-        *((name, "pcm_s16le") for name in ("wav", "w64", "caf")),
+        *((name, "pcm_s16le") for name in ("wav", "w64", "caf", "voc")),
+        *(("flv", "aac"), ("tta", "tta")),
         *(("aiff", "pcm_s16be"), ("mp4", "aac"), ("flac", "flac"), ("ogg", "libopus")),
     ],
 )
 def test_joined_files_load_whole_or_are_refused(container, codec, speech):
     data = encode(speech, container, codec)
+    assert len(roe.load_audio(data)) == pytest.approx(len(speech), rel=0.03)
     if container in ("flac", "ogg"):
         assert len(roe.load_audio(2 * data)) == pytest.approx(2 * len(speech), rel=0.01)
     else:

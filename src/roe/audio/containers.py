@@ -12,7 +12,7 @@ import re
 import struct
 import zlib
 from collections.abc import Callable
-from typing import IO, Any, Literal, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from roe.errors import AudioError
 
@@ -22,6 +22,15 @@ _EBML_SHORT_NAMES = {0xA0, 0xA3, 0xA7, 0xAB, 0xBF, 0xE7, 0xEC, 0x5854}  # in or 
 _FEW_BYTES = 4  # that a faulty copy may lose
 _EBML_SEGMENT = 0x18538067
 _EBML_CLUSTER = 0x1F43B675
+# The first bytes of each kind of file in which FFmpeg stops at the end of the first of several.
+_STARTS = {
+    "aiff": rb"FORM.{4}AIF",
+    "flv": rb"FLV\x01",
+    "tta": rb"TTA1[\x01\x02]\0",
+    "voc": rb"Creative Voice File",
+    "w64": rb"riff\x2e\x91\xcf\x11",
+    "wav": rb"(RIFF|RF64).{4}WAVE",
+}
 _MISREAD = {
     rb"RIFX": "big-endian WAV (RIFX). Convert it: sox in.wav -L out.wav",
     rb"RIFF.{4}WAVEfmt .{4}\x40\0": "G.721 ADPCM. Convert it with sndfile-convert.",
@@ -42,6 +51,12 @@ def missing_seconds(file: Any, demuxer: str, track: Track) -> float:
     """Return how much is missing from a file that FFmpeg reads with this demuxer."""
     check = _CHECKS.get(demuxer)
     return check(file, track) if check else 0.0
+
+
+def refuse_another_file(file: Any, demuxer: str, end: int) -> None:
+    """Refuse a file in which another one starts, after the `end` of the last packet."""
+    if demuxer in _STARTS:
+        _refuse_joined(_read(file, end, 2**20), _STARTS[demuxer])
 
 
 def refuse_misread_forms(file: Any) -> None:
@@ -88,8 +103,6 @@ def _wav(file: Any, track: Track) -> float:
         return 0.0
     beyond = (present - length) * track.held / min(length, present)
     rest = _read(file, position + 8 + length, 4096)
-    _refuse_joined(rest[:1024], rb"RIFF.{4}WAVE")
-    _refuse_joined(_read(file, 8 + _number(file, 4, 4, "little"), 13), rb"RIFF.{4}WAVE")
     if beyond > 0.25 and any(rest) and not re.match(rb"\0{0,8}[\w ]{3}", rest):
         raise AudioError(
             f"The file is {beyond:.2f} s longer than its header says, as if the recorder had been "
@@ -98,20 +111,12 @@ def _wav(file: Any, track: Track) -> float:
     return -beyond
 
 
-def _aiff(file: Any, track: Track) -> float:
-    """FFmpeg reports the stated length, so only a second file needs finding."""
-    _refuse_joined(_read(file, 8 + _number(file, 4, 4, "big"), 13), rb"FORM.{4}AIF")
-    return 0.0
-
-
 def _w64(file: Any, track: Track) -> float:
-    size = _number(file, 16, 8, "little")
-    _refuse_joined(_read(file, min(size, file.size), 16), rb"riff\x2e\x91")
-    return _missing_bytes(file, size, track)
+    return _missing_bytes(file, _number(file, 16, 8), track)
 
 
 def _avi(file: Any, track: Track) -> float:
-    size = _number(file, 4, 4, "little")
+    size = _number(file, 4, 4)
     return 0.0 if is_placeholder(size) else _missing_bytes(file, 8 + size, track)
 
 
@@ -151,8 +156,8 @@ def _refuse_joined(following: bytes, signature: bytes) -> None:
         )
 
 
-def _number(file: Any, position: int, size: int, order: Literal["big", "little"]) -> int:
-    return int.from_bytes(_read(file, position, size), order)
+def _number(file: Any, position: int, size: int) -> int:
+    return int.from_bytes(_read(file, position, size), "little")
 
 
 def _sphere(file: Any, track: Track) -> float:
@@ -247,7 +252,6 @@ def _webm(file: Any, track: Track) -> float:
 
 _CHECKS: dict[str, Callable[[Any, Track], float]] = {
     "aac": _adts,
-    "aiff": _aiff,
     "avi": _avi,
     "caf": _caf,
     "matroska": _webm,

@@ -97,7 +97,9 @@ def _survey(file: Any, track: int | None, max_seconds: float) -> int:
         check_channels(stream.codec_context.layout.nb_channels)
         tick = float(stream.time_base or 0)
         seconds = 0.0
+        end = 0
         for packet in _packets(container, stream):
+            end = max(end, (packet.pos or 0) + packet.size)
             if 0 < (packet.duration or 0) < 2**31:  # a short Ogg file's last one wraps around
                 seconds += packet.duration * tick
                 check_length(seconds - SLACK_SECONDS, max_seconds)
@@ -106,6 +108,7 @@ def _survey(file: Any, track: int | None, max_seconds: float) -> int:
             stated * (stream.codec_context.bit_rate or 0) / 8
         ):
             _check_whole(stated - seconds)
+    containers.refuse_another_file(file, demuxer, end)
     _check_whole(containers.missing_seconds(file, demuxer, containers.Track(rate, seconds, stated)))
     return track
 

@@ -130,7 +130,8 @@ class GE2E(TorchEncoder):
     def _forward(self, pieces: list[torch.Tensor]) -> torch.Tensor:
         with one_thread():
             frames = torch.stack(pieces).unfold(1, FFT, HOP) * self._hann
-            power = torch.view_as_real(torch.fft.rfft(frames)).square().sum(-1)
+            spectra = torch.fft.rfft(frames)
+            power = spectra.real.square() + spectra.imag.square()
             outputs, _ = self._network["lstm"](power @ self._mel)
             return functional.normalize(self._network["linear"](outputs[:, -1]).relu())
 
