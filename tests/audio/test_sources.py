@@ -37,6 +37,10 @@ def stereo_forms(wave, rng):
     yield 0.5 * np.roll(wave, 40) + 0.1 * wave.std() * rng.standard_normal(len(wave))
 
 
+def noisy(wave, rng):
+    return wave + 0.3 * wave.std() * rng.standard_normal(len(wave))  # at about 10 dB
+
+
 ONE = {
     "Gradio": lambda x: (22_050, x),
     "soundfile": lambda x: (x, 22_050),
@@ -132,6 +136,23 @@ def test_interleaved_stereo_is_refused_until_it_is_reshaped(speech, ge2e):
         assert cosine(ge2e.embed(mixed.reshape(-1, 2), 16_000), ge2e.embed(speech)) > 0.8
 
 
+def test_noise_on_each_channel_does_not_hide_interleaving(speech):
+    rng = np.random.default_rng(0)
+    wave = soxr.resample(np.array(speech), 16_000, 48_000)
+    assert is_interleaved(np.c_[noisy(wave, rng), noisy(wave, rng)].ravel())
+    assert not is_interleaved(noisy(wave, rng))
+
+
+def test_mono_with_a_strong_top_is_not_taken_for_interleaved(speech):
+    wave = np.array(speech)
+    places = np.arange(len(wave))
+    whine = wave + 0.3 * wave.std() * np.cos(0.98 * np.pi * places)
+    interpolated = np.interp(places / 2, places, wave)
+    others = np.clip(30 * wave, -1, 1), 0 * wave, places == 5000, np.sin(np.pi * places * 3 / 8)
+    for mono in (np.diff(wave), whine, interpolated, *others):
+        assert not is_interleaved(mono)
+
+
 @needs_shared
 @pytest.mark.slow
 @pytest.mark.parametrize("rate", [8000, 11_025, 16_000, 44_100, 48_000])
@@ -144,6 +165,7 @@ def test_interleaving_is_told_from_mono_on_real_speech(rate):
         assert not is_interleaved(wave[rate // 2 : rate * 3 // 2]), path
         if number % 8 == 0:
             found += [is_interleaved(np.c_[wave, one].ravel()) for one in stereo_forms(wave, rng)]
+            found.append(is_interleaved(np.c_[noisy(wave, rng), noisy(wave, rng)].ravel()))
     assert np.mean(found) > 0.98
     assert np.reshape(found, (52, -1))[:, :4].all()  # all but the delayed channels
 

@@ -1,9 +1,11 @@
 """Detecting two channels that were left interleaved in one array, as pydub and raw PCM give them.
 
-Taken for mono, they play at half speed, where all voices sound alike. They show in the differences
-between neighbouring samples. In mono, those at even and at odd places are equally large, and in
-voiced speech those between neighbours are smaller than those two samples apart. A hiss can reverse
-that, so each ratio is the median over the frames whose low frequencies are loudest.
+Taken for mono, they play at half speed, where all voices sound alike. They show at the top of the
+spectrum, which then holds a mirror image of the lowest frequencies of the channels' difference.
+
+- Where the channels differ, that image is loud: mono has no such rise from the middle to the top.
+- Where they are the same, it is the low frequencies times tan(ω / 2). That is faint, and noise can
+  cover it, so it is found by regressing the top of the spectrum on that product.
 """
 
 from __future__ import annotations
@@ -12,31 +14,43 @@ import numpy as np
 
 from roe._checks import Array
 
-UNEVEN = 1.15  # the differences within pairs against those between pairs, or the reverse
-ROUGH = 1.25  # the differences between neighbours against those two samples apart
-FRAME = 256  # pairs of samples
-SMOOTHED = 8  # pairs that are averaged to find the voiced frames
+FRAME = 512
+BAND = 32  # bins at each end of the spectrum, which is an eighth of it
 FEWEST_FRAMES = 8
 MOST_FRAMES = 2000
+RISE = 3  # times the power of another band, from which a band stands out
+LOUD = 0.02  # of the top band's power over the lowest one's
+SLOPE = 0.6  # equal channels give 1, and mono that was upsampled by linear interpolation under 0.2
+STANDARD_ERRORS = 5
 
 
 def is_interleaved(samples: Array) -> bool:
     """Tell whether samples of shape (n,) look like two channels in turn."""
-    count = len(samples) // (2 * FRAME)
+    count = len(samples) // FRAME
     if count < FEWEST_FRAMES:
         return False
-    frames = samples[: count * 2 * FRAME].reshape(count, FRAME, 2)
-    frames = np.nan_to_num(frames[:: -(-count // MOST_FRAMES)].astype(np.float32)).astype(float)
-    low_pass = frames.reshape(len(frames), -1, SMOOTHED, 2).mean(axis=2)
-    loudness = low_pass.std(axis=1).sum(axis=1)
-    loud = frames[(loudness >= loudness.mean()) & (loudness > 0)]
-    if not len(loud):
+    frames = samples[: count * FRAME].reshape(count, FRAME)[:: -(-count // MOST_FRAMES)]
+    frames = np.nan_to_num(frames.astype(np.float32)).astype(float)
+    spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * np.hanning(FRAME))
+    spectra = spectra[spectra.any(axis=1), 1:-1]
+    if not len(spectra):
         return False
-    left, right = loud[..., 0], loud[..., 1]
-    within = np.abs(right - left).mean(axis=1)
-    between = np.abs(left[:, 1:] - right[:, :-1]).mean(axis=1)
-    two_apart = np.abs(np.diff(loud, axis=1)).mean(axis=(1, 2))
-    share = np.median(within / (within + between))
-    doubt = 1 + (FEWEST_FRAMES / len(loud)) ** 2  # a single word may be all hiss
-    is_uneven = max(share, 1 - share) > doubt * UNEVEN * min(share, 1 - share)
-    return bool(is_uneven or np.median((within + between) / 2 / two_apart) > doubt * ROUGH)
+    power = np.abs(spectra) ** 2
+    bands = power[:, :BAND], power[:, 3 * BAND : -BAND], power[:, -BAND:]
+    low, middle, top = (band.mean(axis=1) for band in bands)
+    is_voiced = low >= min(np.mean(np.sqrt(low)) ** 2, low.max())
+    steady = np.quantile(top, 0.1)  # a whine does not come and go with the voice
+    has_loud_image = (top > RISE * np.maximum(middle, steady)) & (top > LOUD * low)
+    if has_loud_image[is_voiced].mean() > 0.5:
+        return True
+    is_voiced &= low > RISE * np.maximum(middle, top)  # unlike a click or a high tone
+    return bool(is_voiced.any()) and _has_faint_image(spectra[is_voiced])
+
+
+def _has_faint_image(spectra: Array) -> bool:
+    expected = spectra[:, :BAND] * np.tan(np.pi * np.arange(1, BAND + 1) / FRAME)
+    found = spectra[:, ::-1][:, :BAND].conj()
+    weight = np.sum(np.abs(expected) ** 2)
+    slope = np.vdot(expected, found) / weight
+    error = np.linalg.norm(expected * (found - slope * expected)) / weight
+    return bool(abs(slope) > max(SLOPE, STANDARD_ERRORS * error))

@@ -118,7 +118,8 @@ def check_one_voice(samples: object) -> None:
         raise AudioError(
             "These samples look like two interleaved channels, as pydub and np.frombuffer give "
             "them. As one channel they would play at half speed, where all voices sound alike. "
-            "Pass np.asarray(samples).reshape(-1, 2)."
+            "Pass np.asarray(samples).reshape(-1, 2). If it is mono that was upsampled by "
+            "repeating each sample, pass samples[::2] at half the rate."
         )
 
 
