@@ -221,3 +221,30 @@ for i in range(int(number), 30, 3):
 """
     assert [child.wait() for child in [start(code, number) for number in range(3)]] == [0, 0, 0]
     assert sorted(map(int, roe.Verifier(KEY, point, path=path))) == list(range(30))
+
+
+@linux_only
+def test_a_fork_during_another_threads_transaction_leaves_the_child_working(start):
+    code = """
+import signal, threading, time
+users.enroll("a", voices[0, 0])
+begun = threading.Event()
+def slow_transaction():
+    with users._database.transaction(write=True):
+        begun.set()
+        time.sleep(0.3)
+threading.Thread(target=slow_transaction).start()
+begun.wait()
+if os.fork() == 0:
+    signal.alarm(30)
+    os._exit(not users.verify("a", voices[0, 0]))
+sys.exit(os.wait()[1] != 0 or not users.verify("a", voices[0, 0]))
+"""
+    assert start(code).wait() == 0
+
+
+@linux_only
+def test_a_loop_of_links_is_a_clear_error(point, path):
+    path.symlink_to(path)
+    with pytest.raises(DataError, match="Cannot use"):
+        roe.Verifier(KEY, point, path=path)

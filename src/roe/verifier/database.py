@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roe.errors import DataError, ParameterError
+from roe.verifier.locks import new_lock
 
 APPLICATION_ID = int.from_bytes(b"ROEv", "big")
 FORMAT = 1
@@ -158,7 +159,7 @@ class Database:
     """
 
     def __init__(self, path: Path | None) -> None:
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         self._is_closed = False
         self._name = str(path or "memory")
         self._memory = None if path else _connect(":memory:")
@@ -166,7 +167,7 @@ class Database:
             weakref.finalize(self, self._memory.close)  # or Python 3.13 warns of an open database
         if path:
             with self._errors():
-                path = path.resolve()
+                path = Path(os.path.realpath(path))  # Path.resolve has its own error for a loop
                 self._uri = f"{path.as_uri()}?mode=rw"
                 with suppress(FileExistsError):
                     path.touch(0o600, exist_ok=False)
