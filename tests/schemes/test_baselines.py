@@ -1,10 +1,14 @@
 """IMM and MLP-Hash against their definitions, written plainly."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy.linalg import hadamard
+from threadpoolctl import threadpool_limits
 
 import roe
+from roe.hashing.projections import _blas
 from roe.keys import as_normal
 
 from support import KEY, normal
@@ -34,3 +38,17 @@ def test_mlp_hash_is_four_orthonormal_layers():
             rows.append(rest / np.linalg.norm(rest))
         values = np.maximum(values @ (np.transpose(rows) if number == 3 else rows), 0)
     np.testing.assert_array_equal(roe.MLPHash().hash(X, KEY), values > values.mean(1)[:, None])
+
+
+def test_key_expansion_runs_on_one_thread_and_restores_the_limit(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in _blas().info()}
+
+    seen, qr = [], np.linalg.qr
+    monkeypatch.setattr(np.linalg, "qr", lambda a: (seen.append(threads()), qr(a))[1])
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        before = threads()
+        roe.BioHash().parameters(KEY, 64)
+        assert seen == [{1}]
+        list(pool.map(lambda dim: roe.BioHash().parameters(KEY, dim), [64] * 40))
+        assert threads() == before

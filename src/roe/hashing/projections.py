@@ -8,10 +8,15 @@ Projections are taken in float64, so that the order of a matrix product's sums d
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
 
 from roe._checks import Array, as_array
 from roe._embeddings import checked_embeddings, map_rows
@@ -19,6 +24,8 @@ from roe._limits import check_expansion, code_type, setting
 from roe.errors import ParameterError
 from roe.hashing import expansion
 from roe.keys import Key
+
+_turns: dict[int, threading.Lock] = {}  # by process, since a fork can copy a lock that is held
 
 
 def grp_parameters(key: Key, dim: int, m: int, k: int) -> Array:
@@ -42,8 +49,16 @@ def biohash_parameters(key: Key, dim: int, m: int | None) -> Array:
 def orthonormal_rows(key: Key, label: str, count: int, length: int) -> Array:
     """Return shape (count, length): Gaussian rows made orthonormal in order (Gram-Schmidt)."""
     rows = expansion.gaussians(key, label, count * length).reshape(count, length)
-    q, r = np.linalg.qr(rows.T)
+    # QR's threads wait for each other at every column, which beside a busy process takes 100
+    # times as long. The limit is the whole process's, so callers take turns to set it.
+    with _turns.setdefault(os.getpid(), threading.Lock()), _blas().limit(limits=1):
+        q, r = np.linalg.qr(rows.T)
     return np.ascontiguousarray((q * np.sign(np.diag(r))).T)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def grp_hash_with(x: ArrayLike, directions: ArrayLike) -> Array:
