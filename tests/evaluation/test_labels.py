@@ -25,11 +25,29 @@ each_experiment = pytest.mark.parametrize("run", EXPERIMENTS.values(), ids=EXPER
 
 
 @each_experiment
-@pytest.mark.parametrize("change", [lambda x: x, lambda x: np.float16(3 * x)])
+@pytest.mark.parametrize("change", [lambda x: x, lambda x: np.float16(3 * x), lambda x: x.round(2)])
 def test_rows_that_come_again_under_other_labels_are_refused(change, run):
     again = Embeddings(change(DATA.embeddings[:16]), np.arange(1000, 1016), np.arange(16) // 8 + 99)
     with pytest.raises(DataError, match=r"(?s)under two speakers.*speaker (99|100)"):
         run(Embeddings.concatenate([DATA, again]))
+
+
+def test_embeddings_with_a_large_common_part_are_not_taken_for_copies():
+    shifted = Embeddings(DATA.embeddings + 2000, DATA.ids, DATA.speakers, DATA.groups)
+    assert roe.evaluate(shifted, []).baseline.eer < 0.05
+
+
+def test_labels_with_the_ids_as_their_index_are_taken_by_id():
+    by_id = pd.Series(DATA.groups, DATA.ids).sample(frac=1, random_state=0)
+    for groups in (by_id, by_id.to_dict()):
+        np.testing.assert_array_equal(DATA.with_groups(groups).groups, DATA.groups)
+        np.testing.assert_array_equal(
+            Embeddings(DATA.embeddings, DATA.ids, groups).speakers, DATA.groups
+        )
+    by_position = pd.Series(DATA.groups, np.arange(len(DATA))[::-1])  # as in a sorted frame
+    np.testing.assert_array_equal(DATA.with_groups(by_position).groups, DATA.groups)
+    with pytest.raises(DataError, match="groups is by id, and lacks 1 of them"):
+        DATA.with_groups(by_id[1:])
 
 
 @each_experiment

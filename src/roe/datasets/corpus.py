@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from roe._checks import Array, as_labels, as_path, as_selection
-from roe.datasets.embeddings import check_distinct
+from roe.datasets.embeddings import check_distinct, labels_for
 from roe.datasets.trials import Trials
 from roe.errors import ParameterError
 
@@ -54,10 +54,11 @@ class Corpus:
                 "After the groups, a Corpus takes its name and its trials. Pass segments by "
                 "keyword, as in Corpus(paths, ids, speakers, segments=...)."
             )
+        object.__setattr__(self, "ids", as_labels(self.ids, "ids", len(self.paths)))
         if self.groups is None:
             object.__setattr__(self, "groups", self.ids)
-        for name in ("ids", "speakers", "groups"):
-            object.__setattr__(self, name, as_labels(getattr(self, name), name, len(self.paths)))
+        for name in ("speakers", "groups"):
+            object.__setattr__(self, name, labels_for(self.ids, getattr(self, name), name))
         check_distinct(self.ids)
         if self.segments is not None:
             object.__setattr__(self, "segments", _as_segments(self.segments, self.ids))
@@ -100,6 +101,6 @@ def _as_segments(given: Any, ids: Array) -> tuple[Segment, ...]:
         if not 0 <= start < end:
             raise ParameterError(
                 f"The segment of {name} runs from {start:g} to {end:g} s. It must start at 0 or "
-                "later, and end after that."
+                "later, and end after that. For the end of the file, give math.inf."
             )
     return tuple((start, end) for start, end in times.tolist())

@@ -65,8 +65,9 @@ class Embeddings:
         n = len(x := as_matrix(x))
         self.ids = as_labels(np.arange(n) if ids is None else ids, "ids", n)
         self.embeddings = checked_embeddings(x, ids=self.ids)
-        self.speakers = as_labels([UNKNOWN] * n if speakers is None else speakers, "speakers", n)
-        self.groups = self.ids if groups is None else as_labels(groups, "groups", n)
+        speakers = [UNKNOWN] * n if speakers is None else speakers
+        self.speakers = labels_for(self.ids, speakers, "speakers")
+        self.groups = self.ids if groups is None else labels_for(self.ids, groups, "groups")
         self.info = dict(info or {})
         self.unusable = dict(unusable or {})
         check_distinct(self.ids)
@@ -125,16 +126,17 @@ class Embeddings:
         renamed.speakers = np.where(labels == UNKNOWN, UNKNOWN, np.char.add(str(prefix), labels))
         return renamed
 
-    def with_groups(self, groups: ArrayLike) -> Embeddings:
+    def with_groups(self, groups: ArrayLike | Mapping[str, Any]) -> Embeddings:
         """Return a copy with other groups, and with the same encoder and other `info`.
 
         Parameters
         ----------
-        groups : array_like of shape (n,)
-            Each recording's session, such as its day, chapter or call.
+        groups : array_like of shape (n,), or mapping
+            Each recording's session, such as its day, chapter or call. A mapping is by id, and so
+            is a pandas Series whose index holds the ids as text.
         """
         regrouped = copy.copy(self)
-        regrouped.groups = as_labels(groups, "groups", len(self))
+        regrouped.groups = labels_for(self.ids, groups, "groups")
         regrouped.info = dict(self.info)
         return regrouped
 
@@ -209,6 +211,18 @@ class Embeddings:
         speakers = len(set(self.speakers) - {UNKNOWN})
         unusable = f", {len(self.unusable)} unusable recordings" if self.unusable else ""
         return f"Embeddings({n} × {dim}, {speakers} speakers{unusable})"
+
+
+def labels_for(ids: Array, given: Any, name: str) -> Array:
+    """Return a label for each id: from a mapping or a Series by id, and from others by position."""
+    if hasattr(given, "items"):
+        by_id = dict(given.items())
+        missing = [one for one in ids.tolist() if one not in by_id]
+        if not missing:
+            given = [by_id[one] for one in ids.tolist()]
+        elif isinstance(given, Mapping) or 2 * len(missing) < len(ids):
+            raise DataError(f"{name} is by id, and lacks {len(missing)} of them:{some(missing)}")
+    return as_labels(given, name, len(ids))
 
 
 def check_distinct(ids: Array) -> None:

@@ -16,9 +16,11 @@ from roe.datasets.footprint import Footprint
 from roe.datasets.trials import Trials
 from roe.errors import DataError
 
-SAME_RECORDING = 1e-6  # 1 − cosine; rounding to float16 gives a twentieth of this
+# 1 − cosine, as a share of that between any two embeddings.
+SAME_RECORDING = 1e-6  # rounding to float16 gives a twentieth of this
+TWO_SPEAKERS = 1e-4  # under two labels, allow also for a table with few decimals
 FEWEST_DIMENSIONS = 8  # with fewer, two recordings can be that close by chance
-PROJECTIONS = 4
+PROJECTIONS = 8
 NEIGHBOURS = 4
 
 
@@ -107,9 +109,10 @@ def check_mated_are_distinct(
     if (same_id := enrolled_ids[left] == probe_ids[right]).any():
         raise _own_enrolment(probes.ids[right[same_id]])
     same_embedding = np.empty(len(left), bool)
+    tolerance = _tolerance(data, SAME_RECORDING)
     for block in blocks(len(left), data.embeddings.shape[1]):
         pair = data.embeddings[left[block]], probes.embeddings[right[block]]
-        same_embedding[block] = _are_same(*pair)
+        same_embedding[block] = _are_same(*pair, tolerance)
     if same_embedding.any():
         twins = zip(data.ids[left[same_embedding]], probes.ids[right[same_embedding]], strict=True)
         raise DataError(
@@ -128,14 +131,21 @@ def _own_enrolment(probes: Array) -> DataError:
     )
 
 
-def _are_same(a: Array, b: Array) -> Array:
-    """Tell, for each pair of rows, whether they are one embedding up to scale and rounding."""
-    tolerance = SAME_RECORDING if a.shape[1] >= FEWEST_DIMENSIONS else 1e-14
+def _tolerance(data: Embeddings, share: float) -> float:
+    """Return the 1 − cosine below which two embeddings are one, up to scale and rounding."""
+    x = unit(data.embeddings[:: 1 + len(data) // 1000])
+    spread = x.var(axis=0).sum()  # small where all embeddings have a large part in common
+    return float(1e-14 + share * spread) if x.shape[1] >= FEWEST_DIMENSIONS else 1e-14
+
+
+def _are_same(a: Array, b: Array, tolerance: float) -> Array:
     return np.asarray(np.vecdot(unit(a), unit(b)) > 1 - tolerance)
 
 
 def _check_one_speaker_each(sides: Sequence[Embeddings], rows: Sequence[Array]) -> None:
-    """Find equal embeddings as neighbours along a direction, and refuse any of two speakers."""
+    """Find equal embeddings as neighbours in a few directions, and refuse any of two speakers."""
+    from scipy.spatial import KDTree
+
     dim = sides[0].embeddings.shape[1]
     directions = unit(np.random.default_rng(0).standard_normal((PROJECTIONS, dim))).T
     used = list(zip(sides, rows, strict=True))
@@ -144,19 +154,19 @@ def _check_one_speaker_each(sides: Sequence[Embeddings], rows: Sequence[Array]) 
     )
     speakers = np.concatenate([side.speakers[own] for side, own in used])
     places = np.vstack([np.c_[np.full(len(own), i), own] for i, own in enumerate(rows)])
-    order = np.argsort(projected[:, 0])
+    tolerance = _tolerance(sides[0], TWO_SPEAKERS)
+    reach = 2 * np.sqrt(2 * tolerance * PROJECTIONS / dim)
+    gaps, others = KDTree(projected).query(projected, 1 + NEIGHBOURS, distance_upper_bound=reach)
+    is_near = np.isfinite(gaps)
+    near = np.column_stack([is_near.nonzero()[0], others[is_near]])[np.argsort(gaps[is_near])]
     clashes = []
-    for lag in range(1, NEIGHBOURS + 1):
-        pairs = np.column_stack([order[:-lag], order[lag:]])
-        gaps = np.abs(projected[pairs[:, 0]] - projected[pairs[:, 1]]).max(axis=1, initial=0)
-        near = pairs[gaps < 4 * np.sqrt(2 * SAME_RECORDING / dim)]
-        for pair in near[speakers[near[:, 0]] != speakers[near[:, 1]]][:1000]:
-            (a, i), (b, j) = ((sides[side], row) for side, row in places[pair])
-            if _are_same(a.embeddings[i, None], b.embeddings[j, None]).all():
-                clashes.append(
-                    f"{a.ids[i]} (speaker {a.speakers[i]}) and {b.ids[j]} (speaker {b.speakers[j]})"
-                )
-    if clashes:
+    for pair in near[speakers[near[:, 0]] != speakers[near[:, 1]]][:1000]:
+        (a, i), (b, j) = ((sides[side], row) for side, row in places[np.sort(pair)])
+        if _are_same(a.embeddings[i, None], b.embeddings[j, None], tolerance).all():
+            clashes.append(
+                f"{a.ids[i]} (speaker {a.speakers[i]}) and {b.ids[j]} (speaker {b.speakers[j]})"
+            )
+    if clashes := list(dict.fromkeys(clashes)):
         raise DataError(
             "The same recording is there under two speakers, and would count as a false match. "
             f"Keep one of each pair, and check their speakers' other recordings:{some(clashes, 5)}"
