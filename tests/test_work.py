@@ -1,10 +1,13 @@
 """Threads give results in order, and long work shows its progress."""
 
+import os
 import threading
 import time
 from functools import partial
 
 from roe import _work
+
+from support import python
 
 
 def test_tasks_run_side_by_side_and_are_taken_only_a_little_ahead():
@@ -29,3 +32,9 @@ def test_only_long_work_shows_a_bar(monkeypatch, capsys):
             time.sleep(0.15)
     shown = capsys.readouterr().err
     assert [name for name in ("Quick", "Slow", "Hidden") if name in shown] == ["Slow"]
+
+
+def test_tqdms_variable_hides_a_bar_that_is_wanted():
+    code = "from roe import _work; print(_work.progress_bar(True).disable)"
+    assert python("-c", code, env=os.environ | {"TQDM_DISABLE": "1"}) == "True\n"
+    assert python("-c", code, env=os.environ | {"TQDM_DISABLE": ""}) == "False\n"

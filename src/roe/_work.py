@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
@@ -52,14 +52,17 @@ def usual_processes(most: int) -> int | None:
     return None if is_configured else max(1, min(cpu_count(), most))
 
 
-def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
-    """Yield the items, with a bar once that has taken a few seconds. TQDM_DISABLE=1 hides it."""
+def progress_bar(is_wanted: bool, *arguments: Any, **options: Any) -> Any:
+    """Return a tqdm. Even one that is wanted is hidden by TQDM_DISABLE=1."""
     from tqdm import tqdm
 
-    if _is_quiet.get():
-        yield from items
-        return
-    with tqdm(items, title, total, leave=False, delay=QUIET_SECONDS) as bar:
+    return tqdm(*arguments, **options, **({} if is_wanted else {"disable": True}))
+
+
+def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
+    """Yield the items, with a bar once that has taken a few seconds."""
+    is_wanted = not _is_quiet.get()
+    with progress_bar(is_wanted, items, title, total, leave=False, delay=QUIET_SECONDS) as bar:
         yield from bar
 
 

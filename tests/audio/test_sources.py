@@ -49,6 +49,9 @@ ONE = {
     "pydub": lambda x: (array.array("h", np.int16(32_767 * x)), np.int64(22_050)),
     "Hugging Face": lambda x: {"path": None, "array": x, "sampling_rate": 22_050},
     "pyannote": lambda x: {"waveform": torch.tensor(x)[None], "sample_rate": 22_050},
+    "npz": lambda x: (x, np.array(22_050)),
+    "tensors": lambda x: (torch.tensor(x), torch.tensor(22_050)),
+    "a frame's row": lambda x: pd.DataFrame({"array": [x], "sampling_rate": [22_050]}).iloc[0],
     "memoryview": lambda x: memoryview(encode(soxr.resample(x, 22_050, 16_000))),
 }
 SEVERAL = {
@@ -67,6 +70,12 @@ def test_one_recording(form, samples, ge2e):
     assert cosine(ge2e.embed(form(samples)), expected) > 0.999
     assert cosine(ge2e.embed(roe.preprocess(form(samples))), expected) > 0.999
     assert ge2e.embed(form(samples)).shape == (256,)
+
+
+def test_an_array_of_no_axes_is_its_value(ge2e):
+    np.testing.assert_array_equal(ge2e.embed(np.array(str(PATHS[0]))), ge2e.embed(PATHS[0]))
+    with pytest.raises(AudioError, match="is not a recording"):
+        ge2e.embed(np.array(1.0), 16_000)
 
 
 @pytest.mark.parametrize("form", SEVERAL.values(), ids=SEVERAL)

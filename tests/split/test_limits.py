@@ -115,7 +115,10 @@ def test_other_ways_to_write_a_limit(text):
 
 @pytest.mark.parametrize(
     "storage",
-    ["", None, "reddis://:hunter2@localhost", "async+memory://", "redis://:hunter2@a?b=1"],
+    [
+        *("", None, "reddis://:hunter2@localhost", "async+memory://"),
+        *(f"redis://:hunter2@a?{option}" for option in ("b=1", "protocol=9", "encoding=zz")),
+    ],
 )
 def test_a_bad_store_is_refused_without_showing_its_password(storage):
     with pytest.raises(ParameterError, match="storage must be") as caught:

@@ -101,7 +101,8 @@ def as_sources(
     is_batch = rows_are_recordings and getattr(given, "ndim", 1) > 1
     if source is not None and not is_batch:
         return iter([as_source(source, sample_rate)]), True
-    if isinstance(given, Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable):
+    is_collection = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+    if not is_collection or isinstance(given, Mapping) or hasattr(given, "columns"):
         raise _refusal(given)
     return (_with_default_rate(as_source(item), sample_rate) for item in given), False
 
@@ -117,16 +118,18 @@ def _classify(given: Any) -> Source | None:
     """Return a single recording as a `File` or as `Samples`, and None for anything else."""
     if isinstance(given, File | Samples):
         return given
+    if isinstance(given, np.ndarray) and given.ndim == 0:  # as a name comes back from an .npz file
+        given = given.item()
     if is_file(given):
         return File(given)
     pairs: list[Any] = []
-    if isinstance(given, Mapping):
+    if hasattr(given, "keys") and not hasattr(given, "columns"):  # a mapping, or a frame's row
         pairs = [(given[a], given[b]) for a, b in MAPPINGS if a in given and b in given]
     elif isinstance(given, list | tuple) and len(given) == 2:
         pairs = [given, given[::-1]]
     for values, rate in pairs:
         if _is_number(rate) and _are_samples(values):
-            return as_source(values, rate)
+            return as_source(values, rate.item() if hasattr(rate, "item") else rate)
     if _are_samples(given):
         return Samples(given, SAMPLE_RATE if origin_of(given) else None)
     return None
@@ -141,8 +144,10 @@ def _are_samples(given: Any) -> bool:
     return is_array and not _is_number(given) and np.asarray(given).dtype.kind in "biufc"
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, numbers.Number)
+def _is_number(value: Any) -> bool:
+    """Tell whether this is one number, which an .npz file or torch gives as an array of no axes."""
+    is_wrapped = getattr(value, "ndim", None) == 0 and hasattr(value, "item")
+    return isinstance(value.item() if is_wrapped else value, numbers.Number)
 
 
 def _with_default_rate(source: Source, sample_rate: float | None) -> Source:

@@ -19,7 +19,7 @@ MIN_RUN_SECONDS = 0.25  # Silero's own: a shorter run is a click, a breath or a 
 NEAR_FRAMES = 16  # a short run this near a longer one is a word
 MARGIN_FRAMES = 2  # frames of 32 ms, kept on both sides of speech
 SHORT_CLIPS = (
-    " To embed short clips such as single words, use preprocess=False. Their embeddings are "
+    " An encoder's embed takes single words with preprocess=False. Their embeddings are "
     "far less reliable, and silence is then not refused, so calibrate on clips like them."
 )
 

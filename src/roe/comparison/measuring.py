@@ -13,7 +13,7 @@ import numpy as np
 
 from roe._checks import jobs, real
 from roe._embeddings import unit
-from roe._work import quiet, usual_processes
+from roe._work import progress_bar, quiet, usual_processes
 from roe.comparison.report import Comparison, assemble
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
@@ -72,8 +72,6 @@ def compare_schemes(
     -------
     Comparison
     """
-    from tqdm import tqdm
-
     named = {} if schemes is None else name_schemes(schemes)
     if schemes is None or with_built_in:
         named = name_schemes([kind() for kind in standalone_schemes().values()]) | named
@@ -89,7 +87,7 @@ def compare_schemes(
     kept = {n: one for n, one in named.items() if n not in sent}
     workers = n_jobs or usual_processes(len(sent))
     audits = chain(_audits(run, kept, 1, data), _audits(run, sent, workers, data))
-    done = dict(tqdm(audits, "Auditing", len(named), unit="scheme", disable=not progress))
+    done = dict(progress_bar(progress, audits, "Auditing", len(named), unit="scheme"))
     with quiet(not progress):
         accuracy = evaluate(
             data, named, scenarios=["stolen", "per-user"], n_jobs=1 if kept else workers, **options

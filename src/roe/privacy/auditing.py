@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from roe._checks import Array, by_name, choices, jobs, named_functions, real, whole
-from roe._work import quiet, usual_processes
+from roe._work import progress_bar, quiet, usual_processes
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
 from roe.datasets.speakers import labels_of
@@ -96,8 +96,6 @@ def audit(
     -------
     Audit
     """
-    from tqdm import tqdm
-
     whole(as_data(data).embeddings.shape[1], "dim", 2, MAX_DIM)
     n_enroll = whole(n_enroll, "n_enroll", 1)
     data = _enrollable(data, n_enroll)
@@ -117,7 +115,7 @@ def audit(
     )
     steps = _steps(sections, bool(attributes))
     total = 1 + sum(step.cost for step in steps)
-    with tqdm(total=total, bar_format=PROGRESS, smoothing=0, disable=not progress) as bar:
+    with progress_bar(progress, total=total, bar_format=PROGRESS, smoothing=0) as bar:
         study = _on_one_core(partial(Study.prepare, data, as_scheme(scheme), options))
         bar.update()
         done = _run(steps, study, jobs(n_jobs), bar)

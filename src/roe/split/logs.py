@@ -121,10 +121,10 @@ def open_logs(storage: str, key_ids: Sequence[str]) -> MemoryLogs | RedisLogs:
     """Return the logs at an address, for a holder with these keys, the oldest first."""
     if storage == "memory://":
         return MemoryLogs()
-    import_extra("redis", "split")
+    redis = import_extra("redis", "split")
     try:
         return RedisLogs(storage, key_ids)
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, LookupError, redis.RedisError) as error:
         # The address may hold a password, and the library's messages can repeat it.
         raise ParameterError(
             'storage must be "memory://" or an address such as "redis://localhost:6379", with no '

@@ -140,7 +140,8 @@ class Verifier:
         """Add recordings to a user, which makes rejections rarer.
 
         First make sure that the user is the one who asks. The check for a second voice is far
-        more lenient than `verify`, and counts no attempt.
+        more lenient than `verify`, and counts no attempt. It lets most strangers through under a
+        scheme with many errors, such as `RoE` at the paper's setting.
 
         Parameters
         ----------

@@ -10,7 +10,7 @@ from itertools import chain, islice
 import numpy as np
 
 from roe._checks import Array, PathLike, as_array, jobs, real, some, whole
-from roe._work import in_threads
+from roe._work import in_threads, progress_bar
 from roe.datasets.corpus import WHOLE_FILE, Corpus
 from roe.datasets.embeddings import Embeddings, copy_id
 from roe.datasets.pipeline import cache as disk
@@ -79,8 +79,6 @@ def embed(
     Embeddings
         Of shape (n_usable, dim). The others are in its ``unusable``, and in a warning.
     """
-    from tqdm import tqdm
-
     if not isinstance(corpus, Corpus):
         raise ParameterError("embed takes a Corpus, as from roe.datasets.folder(root).")
     encoder = as_encoder(encoder)
@@ -91,7 +89,7 @@ def embed(
     max_seconds = real(max_seconds, "max_seconds", 0)
     job = Job(encoder, steps, degrade, copies, seed, disk.cache_folder(cache), max_seconds)
     items = []
-    with tqdm(desc="Embedding", total=len(corpus), unit="file", disable=not progress) as bar:
+    with progress_bar(progress, desc="Embedding", total=len(corpus), unit="file") as bar:
         for item in _run(job, sources, jobs(n_jobs)):
             items.append(item)
             bar.update(item.copy == 0)

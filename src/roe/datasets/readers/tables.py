@@ -39,7 +39,8 @@ def from_frame(frame: Any, columns: Roles) -> Embeddings:
         dimensions = [heading for place, heading in enumerate(headings) if place not in roles]
         # A column of vectors comes first, since naming it settles all the other columns.
         for heading in sorted(dimensions, key=lambda name: -np.ndim(next(iter(frame[name]), 0))):
-            if np.asarray(frame[heading]).dtype.kind not in "biuf":
+            column = np.asarray(frame[heading])
+            if column.dtype.kind not in "biuf" or column.ndim > 1:
                 raise _not_numbers(heading, next(iter(frame[heading]), None))
         x = as_array(frame[dimensions].to_numpy(), "The data frame")
         x = x[:, _order(dimensions)]
