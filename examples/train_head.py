@@ -1,7 +1,7 @@
 """Train a linear head through RoE, and on the plain cosine. Then evaluate, enrol and audit it.
 
     python examples/train_head.py              # built-in CAM++ embeddings
-    python examples/train_head.py crema.npz    # any embeddings with speakers
+    python examples/train_head.py crema.npz    # any embeddings of 30 speakers or more
 
 Half of the speakers train the heads, and the others test them. A head gains most on speech that is
 unlike what the encoder was trained on.

@@ -38,7 +38,8 @@ def is_interleaved(samples: Array) -> bool:
     power = np.abs(spectra) ** 2
     bands = power[:, :BAND], power[:, 3 * BAND : -BAND], power[:, -BAND:]
     low, middle, top = (band.mean(axis=1) for band in bands)
-    is_voiced = low >= min(np.mean(np.sqrt(low)) ** 2, low.max())
+    level = np.sqrt(low)
+    is_voiced = level >= min(level.mean(), level.max())  # the mean of equal values may round up
     steady = np.quantile(top, 0.1)  # a whine does not come and go with the voice
     has_loud_image = (top > RISE * np.maximum(middle, steady)) & (top > LOUD * low)
     if has_loud_image[is_voiced].mean() > 0.5:
