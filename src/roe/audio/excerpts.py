@@ -49,7 +49,7 @@ class Excerpts:
                     self._blocks[first] = block
             if not self._length:
                 raise AudioError("The recording is empty: it has no samples.")
-            check_one_voice(with_origin(np.empty(0), Origin(sides=audio.sides(meter))))
+            check_one_voice(Origin(sides=audio.sides(meter)))
 
     def cut(self, start: float, end: float) -> Array:
         """Return a new waveform with one of the segments."""

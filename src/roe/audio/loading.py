@@ -18,7 +18,7 @@ from roe.audio.decoding import Window, decode
 from roe.audio.multichannel import ChannelMeter
 from roe.audio.sources import File, Recording, Samples, Source, as_source, is_file
 from roe.audio.steps import has_speech
-from roe.audio.waveform import Origin, check_one_voice, with_origin
+from roe.audio.waveform import Origin, check_one_voice, origin_of, with_origin
 from roe.errors import AudioError
 
 MAX_PIPE_BYTES = 2**31
@@ -87,7 +87,7 @@ def load_one_voice(
     """Load as `load_audio` does, but refuse channels that must not be taken for one."""
     wave = load(source, channel, track, max_seconds)
     with naming(source):
-        check_one_voice(wave)
+        check_one_voice(origin_of(wave))
     return wave
 
 

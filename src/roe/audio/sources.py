@@ -129,7 +129,7 @@ def _classify(given: Any) -> Source | None:
         pairs = [given, given[::-1]]
     for values, rate in pairs:
         if _is_number(rate) and _are_samples(values):
-            return as_source(values, rate.item() if hasattr(rate, "item") else rate)
+            return as_source(values, _unwrapped(rate))
     if _are_samples(given):
         return Samples(given, SAMPLE_RATE if origin_of(given) else None)
     return None
@@ -144,10 +144,13 @@ def _are_samples(given: Any) -> bool:
     return is_array and not _is_number(given) and np.asarray(given).dtype.kind in "biufc"
 
 
-def _is_number(value: Any) -> bool:
-    """Tell whether this is one number, which an .npz file or torch gives as an array of no axes."""
-    is_wrapped = getattr(value, "ndim", None) == 0 and hasattr(value, "item")
-    return isinstance(value.item() if is_wrapped else value, numbers.Number)
+def _is_number(value: object) -> bool:
+    return isinstance(_unwrapped(value), numbers.Number)
+
+
+def _unwrapped(value: Any) -> Any:
+    """Return the value in an array of no axes, as an .npz file or torch gives a number."""
+    return value.item() if getattr(value, "ndim", None) == 0 and hasattr(value, "item") else value
 
 
 def _with_default_rate(source: Source, sample_rate: float | None) -> Source:

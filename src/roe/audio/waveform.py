@@ -104,9 +104,10 @@ def derived_from(source: object, samples: Array) -> Array:
     return with_origin(samples, origin_of(source))
 
 
-def check_one_voice(samples: object) -> None:
+def check_one_voice(origin: Origin | None) -> None:
     """Refuse a mix of the sides of a call, and stereo that was taken for mono."""
-    origin = origin_of(samples) or LOADED
+    if origin is None:
+        return
     if origin.sides:
         raise AudioError(
             f"Channels {list(origin.sides)} carry different speech, as the sides of a call do. "

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import timeit
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -86,25 +86,29 @@ def compare_schemes(
     sent = {n: one for n, one in named.items() if jobs(n_jobs) or is_builtin(one)}
     kept = {n: one for n, one in named.items() if n not in sent}
     workers = n_jobs or usual_processes(len(sent))
-    audits = chain(_audits(run, kept, 1, data), _audits(run, sent, workers, data))
+    seconds = cache(lambda name: _seconds_to_hash(named[name], data))
+    audits = chain(_audits(run, kept, 1, seconds), _audits(run, sent, workers, seconds))
     done = dict(progress_bar(progress, audits, "Auditing", len(named), unit="scheme"))
     with quiet(not progress):
         accuracy = evaluate(
             data, named, scenarios=["stolen", "per-user"], n_jobs=1 if kept else workers, **options
         )
-    times = {name: _seconds_to_hash(scheme, data) for name, scheme in named.items()}
+    times = {name: seconds(name) for name in named}
     notes = [] if attributes else [VOICE_TYPE]
     return assemble(accuracy, {name: done[name] for name in named}, times, effort, notes)
 
 
 def _audits(
-    run: partial[Audit], schemes: Mapping[str, Scheme], workers: int | None, data: Embeddings
+    run: partial[Audit],
+    schemes: Mapping[str, Scheme],
+    workers: int | None,
+    seconds: Callable[[str], float],
 ) -> Iterator[tuple[str, Audit]]:
     """Yield each scheme's audit, the slowest first, so that no core is left with one at the end."""
     from joblib import Parallel, delayed
 
     def slowness(name: str) -> float:  # a custom scheme is not run before the audit has checked it
-        return _seconds_to_hash(schemes[name], data) if is_builtin(schemes[name]) else math.inf
+        return seconds(name) if is_builtin(schemes[name]) else math.inf
 
     names = sorted(schemes, key=slowness, reverse=True)
     calls = (delayed(run)(schemes[name]) for name in names)

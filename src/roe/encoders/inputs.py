@@ -11,7 +11,7 @@ from roe.audio.loading import load_one_voice
 from roe.audio.preprocessing import preprocess
 from roe.audio.sources import File, Samples, Source
 from roe.audio.steps import check_audible
-from roe.audio.waveform import LOADED, check_one_voice, origin_of, with_origin
+from roe.audio.waveform import LOADED, check_one_voice, origin_of
 from roe.audio.waves import MAX_SECONDS, SAMPLE_RATE, as_wave, origin_for
 from roe.errors import AudioError
 
@@ -45,7 +45,7 @@ class AudioReader:
             source = Samples(source.values, source.rate or SAMPLE_RATE)
             if source.rate == SAMPLE_RATE and not self.channel and not self.track:
                 wave = as_wave(source.values)
-                check_one_voice(with_origin(wave, origin_for(source.values)))
+                check_one_voice(origin_for(source.values))
                 return wave
         return load_one_voice(source, self.channel, self.track, self.max_seconds)
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from roe._checks import Array, real, whole
+from roe._embeddings import blocks
 from roe.errors import DataError, ParameterError
 from roe.evaluation.rows import NO_SPEAKERS, Row
 from roe.metrics.binomial import Scores
@@ -148,16 +149,14 @@ def _accepted(scores: Array, speakers: Array, draws: Array, grid: Array) -> Arra
 
     totals = np.zeros((len(grid), draws.shape[1]))
     shape = (len(draws),) * speakers.shape[1]
-    for start in range(0, len(scores), BLOCK_TRIALS):
-        block = slice(start, start + BLOCK_TRIALS)
+    for block in blocks(len(scores), 1, BLOCK_TRIALS):
         who = np.ravel_multi_index(tuple(speakers[block].T), shape)
         distinct, column = np.unique(who, return_inverse=True)
         row = np.searchsorted(grid, scores[block], side="right") - 1
         ones = np.ones(len(row), np.float32)
         counts = csr_array((ones, (row, column)), shape=(len(grid), len(distinct)))
         members = np.stack(np.unravel_index(distinct, shape))
-        for first in range(0, draws.shape[1], BLOCK_RESAMPLES):
-            some = slice(first, first + BLOCK_RESAMPLES)
+        for some in blocks(draws.shape[1], 1, BLOCK_RESAMPLES):
             totals[:, some] += counts @ draws[:, some][members].prod(axis=0)
     accepted = np.cumsum(totals[::-1], axis=0)[::-1]
     with np.errstate(invalid="ignore"):

@@ -14,6 +14,7 @@ from roe._checks import Array
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.evaluation.scoring import Cosine, bind, shared_key_scores
 from roe.keys import Key
+from roe.privacy.attacks.inversion import INVERSIONS
 from roe.privacy.attacks.leak import Inversion, Leak
 from roe.privacy.attacks.linkers import Linker
 from roe.privacy.judge import Judge
@@ -38,6 +39,11 @@ class Options:
     max_leaked: int
     effort: float
     seed: int
+
+    @property
+    def inversions(self) -> dict[str, Inversion]:
+        """Every inversion by its name. Custom ones come first, so that they win a tie."""
+        return {**self.attacks, **INVERSIONS}
 
 
 class _SeveralRecordings(Keyed):

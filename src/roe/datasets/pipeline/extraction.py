@@ -10,6 +10,7 @@ from itertools import chain, islice
 import numpy as np
 
 from roe._checks import Array, PathLike, as_array, jobs, real, some, whole
+from roe._embeddings import blocks
 from roe._work import in_threads, progress_bar
 from roe.datasets.corpus import WHOLE_FILE, Corpus
 from roe.datasets.embeddings import Embeddings, copy_id
@@ -138,7 +139,7 @@ def _in_processes(job: Job, sources: list[AudioFile], workers: int) -> Iterator[
             "which is the default outside joblib.parallel_config."
         ) from error
     size = min(CHUNK, -(-len(sources) // workers))
-    tasks = (delayed(job.run)(sources[i : i + size]) for i in range(0, len(sources), size))
+    tasks = (delayed(job.run)(sources[part]) for part in blocks(len(sources), 1, size))
     return chain.from_iterable(Parallel(workers, return_as="generator")(tasks))
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from roe._checks import Array
 from roe.privacy.attacks import keyless
-from roe.privacy.attacks.inversion import INVERSIONS
 from roe.privacy.attacks.leak import attempt
 from roe.privacy.judge import Attack
 from roe.privacy.sections import base
@@ -65,7 +64,7 @@ def measure_irreversibility(study: Study, regression: keyless.Estimator) -> Irre
     people = study.people
     judge = study.judge
     leak = study.leak([study.keys.keyed("leaked")], people.targets, "inversion")
-    attacks = {**study.options.attacks, **INVERSIONS}  # custom ones first, so that they win a tie
+    attacks = study.options.inversions
     results = {name: attempt(name, attack, leak) for name, attack in attacks.items()}
     found = {name: estimates for name, estimates in results.items() if estimates is not None}
     rated = {name: judge.rate(estimates, name) for name, estimates in found.items()}
