@@ -18,8 +18,8 @@ TASKS = {
     "rank_match search",
     "Schemes": "RoE AnchoredRoE DenseRoE WTA IoM GRPIoM BioHash IMM MLPHash Scheme fit Fitted "
     "HashTransformer schemes",
-    "Enrolling and verifying": "Verifier calibrate OperatingPoint Decision enroll verify rekey "
-    "Template templates",
+    "Enrolling and verifying": "Verifier UserStatus calibrate OperatingPoint Decision enroll "
+    "verify rekey Template templates",
     "Two parties": "split",
     "Corpora, trials and embeddings": "datasets",
     "Measuring accuracy": "evaluate evaluation metrics plots",

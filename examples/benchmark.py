@@ -29,6 +29,7 @@ BENCHMARKS = {
     "trials": experiments.trials,
     "scaling": experiments.scaling,
     "memory": experiments.memory,
+    "calibrate": releases.calibrate,
     "audit": releases.audit,
     "comparison": releases.comparison,
     "coverage": coverage.coverage,

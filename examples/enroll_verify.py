@@ -1,4 +1,4 @@
-"""Go from recordings to decisions: enrol, verify, find, lock out, change the key and remove.
+"""Go from recordings to decisions: adapt, enrol, verify, lock out, change the key and remove.
 
     python examples/enroll_verify.py [FOLDER] [--encoder rawnet3] [--checkpoint model.pt]
 
@@ -16,6 +16,7 @@ import roe
 
 FEWEST_SPEAKERS = 14  # half of them calibrate, and an FMR of 1 % takes 7
 ENOUGH_SPEAKERS = 40  # likewise for 0.1 %
+SAMPLE_SIZE = 10
 
 
 def calibrate(corpus, encoder, cache):
@@ -30,9 +31,15 @@ def calibrate(corpus, encoder, cache):
     for others in map(roe.datasets.builtin, ("ge2e", "campp")):
         if others.encoder == encoder.id:
             print("1. Calibrate on the built-in embeddings of other speakers, from this encoder")
-            return roe.calibrate(others, fmr=0.001), corpus
+            return roe.calibrate(others, fmr=0.01), corpus
     print("1. Calibrate on these same few speakers, which shows the calls and measures nothing")
     return roe.calibrate(roe.datasets.embed(corpus, encoder, cache=cache), fmr=0.1), corpus
+
+
+def sample_of(corpus):
+    """Return the first recording of each of a few speakers."""
+    firsts = np.unique(corpus.speakers, return_index=True)[1]
+    return corpus[np.isin(np.arange(len(corpus)), firsts[:SAMPLE_SIZE])]
 
 
 def enroll_everyone(users, corpus):
@@ -83,13 +90,17 @@ def lock_out(users, name, impostor):
 def main(args):
     """Run the whole life of a verifier."""
     encoder = load_encoder(args)
-    point, corpus = calibrate(load_corpus(args.folder), encoder, args.cache or False)
+    cache = args.cache or False
+    point, corpus = calibrate(load_corpus(args.folder), encoder, cache)
+    print(point)
+    print("\n2. Adapt the threshold to a few of the users")
+    point = point.adapt(roe.datasets.embed(sample_of(corpus), encoder, cache=cache))
     print(point)
     key = roe.Key.generate()  # key.save(path) keeps it
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "users.db")
         with roe.Verifier(key, point, encoder, path, max_failures=None) as users:
-            print("\n2. Enrol, and verify recordings from other sessions")
+            print("\n3. Enrol, and verify recordings from other sessions")
             later = enroll_everyone(users, corpus)
             verify_everyone(users, later)
 
@@ -98,9 +109,9 @@ def main(args):
             raise SystemExit("The rest needs two users who each have a second session.")
         name, *_, other = recordings
         with roe.Verifier(key, point, encoder, path) as users:
-            print("\n3. Open the file again, and let an impostor keep trying")
+            print("\n4. Open the file again, and let an impostor keep trying")
             lock_out(users, name, recordings[other])
-            print("\n4. Change the key, and find who speaks")
+            print("\n5. Change the key, and find who speaks")
             users.rekey(roe.Key.generate())  # a real service saves the new key first
             print(f"  A recording of {name} matches {users.find(recordings[name])}")
             users.remove(name)

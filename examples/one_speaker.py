@@ -77,7 +77,7 @@ def main(args):
         f"Two speakers in turn: {both.mean():.0%} of the two pass, "
         f"and both in {both.all(axis=0).mean():.0%} of the templates."
     )
-    show_refusals(roe.Verifier(key, point, encoder), list(recordings.values()))
+    show_refusals(roe.Verifier(key, point.adapt(data), encoder), list(recordings.values()))
     for decibels in (20, 10, 5, 0):
         rates = []
         for number in range(3):  # each of three speakers is the background of all the others

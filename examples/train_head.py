@@ -56,7 +56,7 @@ def train_head(data, score_all, steps):
 
 def log_in(scheme, others, people):
     """Calibrate on some speakers, enrol the rest from one recording each, and count who gets in."""
-    point = roe.calibrate(others, scheme, fmr=0.01)
+    point = roe.calibrate(others, scheme, fmr=0.01).adapt(others)
     users = roe.Verifier(roe.Key.generate(), point)
     names, firsts = np.unique(people.speakers, return_index=True)
     for name, first in zip(names, firsts, strict=True):

@@ -1,4 +1,4 @@
-"""Attack a verifier without any leak: with master probes, and as one of its own users.
+"""Measure what a verifier's user can learn about other people from their own decisions.
 
     python examples/verifier_attacks.py [--embeddings FILE.npz] [--trials 10]
 
@@ -9,51 +9,35 @@ import argparse
 
 import numpy as np
 from options import add_data_options, load_data, run
-from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
 import roe
 
 USERS = 20
+SAMPLE_SIZE = 10
 STEP = 0.15  # by which a probe is turned, to see how the bar moves
 WINDOW = 0.03  # within which the bar is then looked for
 ROUNDS = 3
 
 
 def unit(x):
-    """Scale the last axis to length 1."""
-    return x / np.linalg.norm(x, axis=-1, keepdims=True)
+    """Scale the last axis to length 1. Zeros stay zeros."""
+    return x / np.linalg.norm(x, axis=-1, keepdims=True).clip(1e-12)
 
 
-def new_verifier(point, voices, **options):
+def new_verifier(point, voices):
     """Return a verifier in which user "0" has the first voice, and so on."""
-    users = roe.Verifier(roe.Key.generate(), point, **options)
+    users = roe.Verifier(roe.Key.generate(), point)
     for number, voice in enumerate(voices):
         users.enroll(str(number), voice)
     return users
 
 
-def master_probes(point, victims, known, count):
-    """Return the shares of users that some probes pass: by the threshold alone, and in all.
-
-    The probes are the centres of clusters of other people. A verifier discounts what all voices
-    share, so the attacker also tries them with some of the mean voice taken out.
-    """
-    users = new_verifier(point, victims, max_failures=None)
-    centres = KMeans(count, n_init=1, random_state=0).fit(known).cluster_centers_
-    shares = []
-    for removed in (0, 0.25, 0.5):
-        probes = centres - removed * known.mean(axis=0)
-        decisions = [[users.verify(name, probe) for probe in probes] for name in users]
-        plain = [any(one.score >= point.threshold for one in own) for own in decisions]
-        shares.append([np.mean(plain), np.mean([any(own) for own in decisions])])
-    return shares
-
-
 class Insider:
     """User "0", who mixes other directions into their own voice, and watches when they pass.
 
-    The least share of their own voice that passes, the bar, rises with the other users' scores.
+    They find the bar: the least share of their own voice that passes. If decisions depended on the
+    other users, the bar would rise in the direction of those users' voices.
     """
 
     def __init__(self, users, voice):
@@ -84,7 +68,7 @@ class Insider:
         return (low + high) / 2
 
     def climb(self, direction):
-        """Return the direction in which the bar rises fastest, which leans toward other users."""
+        """Return the direction in which the bar rises fastest."""
         direction = self.aside(direction)
         bar = self.bar(direction, steps=9)
         near = bar - WINDOW, min(bar + WINDOW, 1)
@@ -113,6 +97,22 @@ def reconstruction(point, first, known, count):
     return insider.attempts, start, np.max(first[1:count] @ unit(estimate)), bool(found)
 
 
+def sample_membership(point, data, samples=500):
+    """Return how well the exact threshold tells whether a known voice was in the sample, as an AUC.
+
+    A voice that is like many others raises the threshold, and an unusual voice lowers it.
+    """
+    x = unit(data.embeddings.astype(float))
+    rows = [np.flatnonzero(data.speakers == name)[[0, -1]] for name in np.unique(data.speakers)]
+    first, later = x[np.transpose(rows)]
+    likeness = np.vecdot(later, later.sum(axis=0) - later)
+    rng = np.random.default_rng(0)
+    is_in = rng.permuted(np.tile(np.arange(len(first)) < SAMPLE_SIZE, (samples, 1)), axis=1)
+    thresholds = np.array([point.adapt(first[sample]).threshold for sample in is_in])
+    guesses = np.outer(thresholds - thresholds.mean(), likeness - likeness.mean())
+    return roc_auc_score(is_in.ravel(), guesses.ravel())
+
+
 def draws(data, trials):
     """Yield each speaker's first and last embedding, in a new order, and those of outsiders."""
     x = unit(data.embeddings.astype(float))
@@ -126,12 +126,8 @@ def draws(data, trials):
 def main(args):
     """Print what each attack achieves, over several sets of users."""
     data = load_data(args)
-    point = roe.calibrate(data)
+    point = roe.calibrate(data).adapt(data)
     sets = list(draws(data, args.trials))
-    print(f"Users passed by master probes, of {USERS}: by the threshold alone, and by the verifier")
-    for count in (1, 10, 100):
-        shares = [master_probes(point, first[:USERS], known, count) for first, _, known in sets]
-        print("  {:>3} probes: {:.1%}, {:.1%}".format(count, *np.mean(shares, axis=0).max(axis=0)))
     print("What one user learns from their own decisions")
     for count in (2, 5, USERS):
         bars = [membership(point, first, later, count) for first, later, _ in sets]
@@ -145,6 +141,8 @@ def main(args):
             f"{attempts:,.0f} attempts, the cosine to the nearest other user goes from {start:.2f} "
             f"to {cosine:.2f}, and {passes:.0%} of the estimates log in."
         )
+    auc = sample_membership(point, data)
+    print(f"The threshold tells who was in a sample of {SAMPLE_SIZE} with an AUC of {auc:.2f}.")
 
 
 if __name__ == "__main__":

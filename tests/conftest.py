@@ -7,7 +7,7 @@ from hypothesis import settings
 
 import roe
 
-from support import VOICES
+from support import SHARED, VOICES, python
 
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import onnxruntime themselves
@@ -35,6 +35,14 @@ def repeatable_secrets(request, monkeypatch):
 @pytest.fixture(scope="session")
 def ge2e():
     return roe.GE2E.from_pretrained()
+
+
+@pytest.fixture(scope="session")
+def campp_file(tmp_path_factory):
+    """A trained CAM++, for tests that have ../shared."""
+    path = tmp_path_factory.mktemp("campp") / "campp.onnx"
+    python(SHARED / "campp" / "make_onnx.py", path)
+    return path
 
 
 @pytest.fixture(scope="session")

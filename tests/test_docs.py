@@ -5,13 +5,14 @@ import importlib
 import inspect
 import pkgutil
 import re
+import shutil
 
 import numpy as np
 import pytest
 
 import roe
 
-from support import ROOT, python
+from support import ROOT, SHARED, needs_shared, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODULES = [importlib.import_module(m.name) for m in pkgutil.walk_packages(roe.__path__, "roe.")]
@@ -68,6 +69,29 @@ def test_code_in_the_manual_prints_what_is_shown(page, tmp_path, monkeypatch, ca
             assert words_and_numbers(printed) == (words, pytest.approx(numbers, 0.1, 0.02)), code
         else:
             assert printed.split() == shown.split(), code
+
+
+@needs_shared
+@pytest.mark.slow
+def test_the_recipe_for_any_encoder_leads_to_right_decisions(campp_file, tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "verifier.md").read_text("utf-8")
+    recipe = re.search(r"## Use any encoder.*?```python\n(.*?)```", page, re.S)[1]
+    monkeypatch.chdir(tmp_path)
+    speakers = sorted((SHARED / "speech" / "LibriSpeech").glob("*/*/"))
+    for number, speaker in enumerate(speakers):
+        place = "sample" if number < 10 else f"LibriSpeech/{speaker.parent.name}"
+        shutil.copytree(speaker, tmp_path / place / speaker.name)
+    (tmp_path / "model.onnx").symlink_to(campp_file)
+    roe.Key.generate().save("service.key")
+    names = {"roe": roe}
+    exec(recipe, names)
+    users = names["users"]
+    recordings = {speaker.name: sorted(speaker.rglob("*.flac")) for speaker in speakers[:10]}
+    for name, own in recordings.items():
+        users.enroll(name, own[:3])
+    found = [(name, users.find(path)) for name, own in recordings.items() for path in own[5:]]
+    assert sum(name in matches for name, matches in found) >= 26
+    assert sum(len(set(matches) - {name}) for name, matches in found) <= 2
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

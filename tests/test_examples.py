@@ -57,21 +57,27 @@ def test_the_demo_goes_from_recordings_to_right_decisions(tmp_path):
 
 
 @needs_shared
-def test_the_demo_verifies_other_real_speakers_than_it_calibrates_on(tmp_path):
-    output = python(EXAMPLES / "enroll_verify.py", SHARED / "speech", cwd=tmp_path)
-    assert "From 26 speakers" in output
+def test_the_demo_verifies_other_real_speakers_than_it_calibrates_on(campp_file, tmp_path):
+    options = SHARED / "speech", "--encoder", campp_file
+    output = python(EXAMPLES / "enroll_verify.py", *options, cwd=tmp_path)
+    assert re.search("sample of 10 people.*From 26 speakers", output, re.S)
     owners, impostors = shares_accepted(output)
-    assert owners > 0.35
+    assert owners > 0.85
     assert impostors < 0.02
 
 
-def test_a_user_of_a_verifier_learns_about_the_others():
-    output = python(EXAMPLES / "verifier_attacks.py", "--trials", 1)
-    plain, verifier = map(float, re.search(r"100 probes: (.*)%, (.*)%", output).groups())
-    assert verifier <= plain < 50
-    auc, before, after = re.search(r" 5 users.* of (\S+)\. In.* (\S+) to (\S+),", output).groups()
-    assert float(auc) > 0.8
-    assert float(after) > float(before) + 0.2
+def test_a_user_of_a_verifier_learns_nothing_about_the_others():
+    output = python(EXAMPLES / "verifier_attacks.py", "--trials", 2)
+    found = re.search(r"20 users.* of (\S+)\. In.* (\S+) to (\S+), and (\d+)%", output)
+    auc, before, after, logged_in = map(float, found.groups())
+    assert 0.3 < auc < 0.7
+    assert (after < before + 0.05, logged_in) == (True, 0)
+
+
+def test_larger_samples_reject_fewer_owners():
+    output = python(EXAMPLES / "adapt_threshold.py", "--samples", 30)
+    plain, three, _, ten, _ = map(float, re.findall(r"FNMR ([\d.]+)%", output))
+    assert plain < ten < three
 
 
 def test_the_papers_method_scores_the_owner_above_another_voice(tmp_path):

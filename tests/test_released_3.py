@@ -72,5 +72,6 @@ def test_an_operating_point_works_in_verify_and_not_in_a_verifier():
     point = roe.OperatingPoint.load(RELEASED / "point-2.json")
     template = roe.enroll(X[:8], KEY, point.scheme, context=("a", "test/1"))
     assert roe.verify(template, X[:8], KEY, threshold=point, context=("a", "test/1"))
-    with pytest.raises(roe.RoeError, match="Calibrate again"):
-        roe.Verifier(KEY, point)
+    for call in (lambda: roe.Verifier(KEY, point), lambda: point.adapt(X[:24].reshape(3, 8))):
+        with pytest.raises(roe.RoeError, match="Calibrate again"):
+            call()

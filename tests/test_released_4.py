@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 import roe
 from roe.templates.verification import enroll_with_salt
 
+from support import adapted, population
 from support.custom_schemes import ReliableBits
 
 RELEASED = Path(__file__).with_name("released")
@@ -51,7 +53,17 @@ def test_an_operating_point_opens_whole(tmp_path):
     roe.OperatingPoint.load(RELEASED / "point-3.json").save(tmp_path / "again.json")
     files = tmp_path / "again.json", RELEASED / "point-3.json"
     again, old = (json.loads(file.read_bytes()) for file in files)
+    del old["normalisation"], old["stranger_limits"]  # only 0.4.0's verifier used these
     assert {name: again[name] for name in old} == old | {"format": again["format"]}
+
+
+def test_an_operating_point_works_in_verify_and_cannot_be_adapted():
+    point = roe.OperatingPoint.load(RELEASED / "point-3.json")
+    template = roe.enroll(VOICES[0], KEY, context="test/1")
+    assert roe.verify(template, VOICES[0] + 9, KEY, threshold=point, context="test/1")
+    for call in (lambda: roe.Verifier(KEY, point), lambda: point.adapt(VOICES)):
+        with pytest.raises(roe.RoeError, match="Calibrate again"):
+            call()
 
 
 def test_an_operating_point_knows_its_custom_scheme_by_behaviour():
@@ -62,9 +74,26 @@ def test_an_operating_point_knows_its_custom_scheme_by_behaviour():
         roe.OperatingPoint.load(path, changed())
 
 
-def test_a_verifiers_file_keeps_its_users_scores_and_failures(path):
-    users = roe.Verifier(KEY, roe.OperatingPoint.load(RELEASED / "point-3.json"), path=path)
-    assert list(users) == ["locked", "two", "zoë"]
+@pytest.fixture(scope="module")
+def point():
+    data = population(dim=32)
+    data.info["encoder"] = "test/1"
+    return adapted(data, fmr=0.01, n_enroll=3)
+
+
+def test_a_verifiers_file_is_not_migrated_under_a_wrong_key(path, point):
+    with pytest.raises(roe.errors.InvalidKeyError):
+        roe.Verifier(KEY.derive("wrong"), point, path=path)
+    assert Path(path).read_bytes() == (RELEASED / "verifier-1.db").read_bytes()
+
+
+def test_a_verifiers_file_keeps_its_users_scores_and_failures(path, point):
+    users = roe.Verifier(KEY, point, path=path)
+    assert {name: astuple(users[name]) for name in users} == {
+        "locked": (1, 10, True),
+        "two": (2, 0, False),
+        "zoë": (1, 0, False),
+    }
     for name, voice in zip(("zoë", "two"), VOICES, strict=False):
         decision = users.verify(name, voice + 9)
         assert decision.score == pytest.approx(VECTORS["verifier scores"][name], abs=1e-6)

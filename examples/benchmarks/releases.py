@@ -1,4 +1,4 @@
-"""The audit and the comparison, against another release. Each run is a new process."""
+"""Calibration, the audit and the comparison, against another release. Each run is a new process."""
 
 import os
 import subprocess
@@ -12,19 +12,28 @@ HERE = Path(__file__).resolve().parents[2]
 COMMON = ["RoE", "WTA", "IoM", "GRPIoM", "BioHash", "IMM", "MLPHash", "DenseRoE", "Masked"]
 
 
-def race_releases(name, args, arguments):
-    """Run Python with the arguments that a checkout gives, in this one and in --previous."""
+def race_releases(name, args, arguments, warm_up=None):
+    """Run Python with the arguments that a checkout gives, in this one and in --previous.
+
+    The time that Python takes with the arguments in `warm_up` is subtracted.
+    """
     if not args.previous:
         print(f"Left out: {name}, which needs --previous CHECKOUT.")
         return
 
-    def run(root):
+    def run(root, given):
         environment = {**os.environ, "PYTHONPATH": str(root / "src")}
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, *arguments(root)]
-            subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+            options = {"cwd": folder, "env": environment, "check": True, "capture_output": True}
+            return seconds(lambda: subprocess.run([sys.executable, *given], **options))
 
-    report(name, seconds(lambda: run(HERE)), seconds(lambda: run(args.previous.resolve())))
+    def cost(root):
+        if warm_up is None:
+            return run(root, arguments(root))
+        start = min(run(root, warm_up) for _ in range(2))  # the first may compile the kernels
+        return run(root, arguments(root)) - start
+
+    report(name, cost(HERE), cost(args.previous.resolve()))
 
 
 def audit(args):
@@ -32,6 +41,16 @@ def audit(args):
     for scheme in ("RoE", "DenseRoE"):
         code = f"import roe; roe.privacy.audit(roe.datasets.builtin('campp'), roe.{scheme}())"
         race_releases(f"Audit of {scheme}", args, lambda _, code=code: ["-c", code])
+
+
+def calibrate(args):
+    """Calibrate dense RoE and RoE on the built-in embeddings."""
+    for scheme in ("DenseRoE", "RoE"):
+        call = f"roe.calibrate(data, roe.{scheme}())\n"
+        first = f"import roe\ndata = roe.datasets.builtin('campp')\n{call}"
+        more = ["-c", first + 10 * call]
+        name = f"calibrate, {scheme}, ten times"
+        race_releases(name, args, lambda _, more=more: more, warm_up=["-c", first])
 
 
 def comparison(args):

@@ -32,7 +32,7 @@ def verifier(args):
     encoder = load_encoder(args)
     corpus = load_corpus(args.folder)
     data = embed(corpus[:64], args, progress=False)
-    point = roe.calibrate(data, fmr=0.1)
+    point = roe.calibrate(data, fmr=0.1, n_enroll=3).adapt(data)
     samples = np.array(roe.preprocess(corpus.paths[0])[:48_000])
     embedding = partial(encoder.embed, samples, 16_000)
     with tempfile.TemporaryDirectory() as folder:

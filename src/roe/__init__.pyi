@@ -48,6 +48,7 @@ from .templates import calibrate as calibrate
 from .templates import enroll as enroll
 from .templates import rekey as rekey
 from .templates import verify as verify
+from .verifier import UserStatus as UserStatus
 from .verifier import Verifier as Verifier
 
 __version__: str

@@ -79,8 +79,10 @@ class AuthenticationError(TemplateError):
     """A template was changed, or was made under another key or context."""
 
 
-class UnknownUserError(RoeError, LookupError):
+class UnknownUserError(RoeError, KeyError):
     """Nobody is enrolled in a `Verifier` under a name."""
+
+    __str__ = Exception.__str__  # KeyError's would put the message in quotes
 
 
 class LockedError(RoeError):

@@ -91,7 +91,7 @@ def test_verify_calibrate_evaluate_and_search_agree(mixins, base, fitted):
 
     # calibrate's first block: speaker 0's recordings against everyone else's, under its first key.
     measurement = roe.templates.measurement.Measurement(Population(DATA, 1), scheme, 0)
-    calibrated = next(measurement._impostors(0.1))[0]
+    calibrated = next(measurement.impostors(0.1)).scores
     expected = [
         verified(row, roe.Key.from_seed(0).derive("calibrate", "0"))[4:] for row in range(4)
     ]

@@ -10,7 +10,7 @@ import roe
 from roe.errors import SchemeError
 from roe.schemes.checks import Behaviour, check_scheme
 
-from support import KEY, Signs, normal, population
+from support import KEY, Signs, adapted, normal, population
 from support.custom_schemes import LargestProjections, ReliableBits
 
 DATA = population(dim=32)
@@ -142,10 +142,10 @@ def test_a_saved_threshold_refuses_a_scheme_that_gives_other_scores(first, secon
 
 def test_a_verifier_refuses_a_scheme_that_gives_other_scores(tmp_path):
     tanh, sigmoid = Network(torch.nn.Tanh()), Network(torch.nn.Sigmoid())
-    users = roe.Verifier(KEY, roe.calibrate(DATA, tanh, fmr=0.1), path=tmp_path / "users")
+    users = roe.Verifier(KEY, adapted(DATA, tanh, fmr=0.1), path=tmp_path / "users")
     users.enroll("a", DATA.embeddings[0])
-    with pytest.raises(roe.RoeError, match="other weights, secrets or code"):
-        roe.Verifier(KEY, roe.calibrate(DATA, sigmoid, fmr=0.1), path=tmp_path / "users")
+    with pytest.raises(roe.RoeError, match="different weights, secrets or code"):
+        roe.Verifier(KEY, adapted(DATA, sigmoid, fmr=0.1), path=tmp_path / "users")
     tanh.network[1] = torch.nn.Sigmoid()
     with pytest.raises(roe.RoeError, match="gives other scores"):
         users.verify("a", DATA.embeddings[9])

@@ -39,6 +39,11 @@ def population(speakers=30, each=8, dim=64, spread=0.6, seed=0):
     return roe.datasets.Embeddings(x, None, who + 1000 * seed, np.arange(len(who)) // (each // 2))
 
 
+def adapted(data, scheme=roe.DenseRoE(), **options):  # noqa: B008
+    """Return a point for a verifier whose users are like the people it was calibrated on."""
+    return roe.calibrate(data, scheme, **options).adapt(data)
+
+
 def encode(wave, container="wav", codec="pcm_s16le", rate=16_000, layout="mono", **options):
     """Return the bytes of a file that holds a 16 kHz mono waveform."""
     frame = av.AudioFrame.from_ndarray(np.float32(wave)[None], format="flt", layout="mono")

@@ -2,12 +2,12 @@ import pytest
 
 import roe
 
-from support import KEY, population
+from support import KEY, adapted, population
 
 
 @pytest.fixture(scope="session")
 def point():
-    return roe.calibrate(population(60))
+    return adapted(population(60))
 
 
 @pytest.fixture(scope="session")

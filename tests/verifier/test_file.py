@@ -14,7 +14,7 @@ import pytest
 import roe
 from roe.errors import AuthenticationError, DataError, InvalidKeyError, LockedError, TemplateError
 
-from support import KEY, Signs, linux_only, population
+from support import KEY, Signs, adapted, linux_only, population
 
 NEW_KEY = KEY.derive("new")
 CHILD = """
@@ -80,14 +80,30 @@ def test_another_key_encoder_or_scheme_is_refused_at_once(users, point, path):
     others = {
         "another key": (NEW_KEY, point),
         "not other/1": (KEY, dataclasses.replace(point, encoder="other/1")),
-        "32 dimensions": (KEY, roe.calibrate(population(dim=32))),
-        "BioHash": (KEY, roe.calibrate(population(), roe.BioHash())),
+        "32 dimensions": (KEY, adapted(population(dim=32))),
+        "BioHash": (KEY, adapted(population(), roe.BioHash())),
     }
     for cause, arguments in others.items():
         with pytest.raises(roe.RoeError, match=cause):
             roe.Verifier(*arguments, path=path)
     assert path.read_bytes() == before
-    assert len(roe.Verifier(KEY, roe.calibrate(population(), fmr=0.01), path=path)) == 5
+    assert len(roe.Verifier(KEY, adapted(population(), fmr=0.01), path=path)) == 5
+
+
+def test_averaged_templates_refuse_a_point_for_fewer_recordings(point, voices, path):
+    single = roe.Verifier(KEY, point, path=path)
+    single.enroll("one", voices[0, 0])
+    triple = roe.Verifier(KEY, adapted(population(60), n_enroll=3), path=path)
+    triple.enroll("three", voices[1, :3])
+    assert triple.verify("one", voices[0, 5])
+    calls = [
+        lambda: roe.Verifier(KEY, point, path=path),
+        lambda: single.verify("three", voices[1, 5]),
+        lambda: single.find(voices[1, 5]),
+    ]
+    for call in calls:
+        with pytest.raises(roe.RoeError, match="Calibrate with n_enroll=3"):
+            call()
 
 
 def test_a_schemes_secret_is_checked_and_not_stored(path):
@@ -96,10 +112,10 @@ def test_a_schemes_secret_is_checked_and_not_stored(path):
         pepper: str = dataclasses.field(repr=False)
 
     data = population(8, 4)
-    first, second = (roe.calibrate(data, Peppered(word), fmr=0.1) for word in ("hush", "other"))
+    first, second = (adapted(data, Peppered(word), fmr=0.1) for word in ("hush", "other"))
     roe.Verifier(KEY, first, path=path)
     assert b"hush" not in path.read_bytes()
-    with pytest.raises(roe.RoeError, match="other weights, secrets"):
+    with pytest.raises(roe.RoeError, match="different weights, secrets"):
         roe.Verifier(KEY, second, path=path)
 
 
@@ -107,7 +123,7 @@ def test_other_files_are_refused_and_left_alone(point, tmp_path):
     KEY.save(tmp_path / "key")
     sql(tmp_path / "shop", "CREATE TABLE users (name)")
     roe.Verifier(KEY, point, path=tmp_path / "later")
-    sql(tmp_path / "later", "PRAGMA user_version = 2")
+    sql(tmp_path / "later", "PRAGMA user_version = 3")
     causes = {"key": "not a database", "shop": "another program", "later": "later release"}
     for name, cause in causes.items():
         before = (tmp_path / name).read_bytes()
@@ -182,14 +198,17 @@ def test_a_verifier_left_with_the_old_key_writes_nothing(users, point, voices, p
 def test_a_killed_process_loses_nothing(call, users, voices, start):
     code = f"""
 from roe.verifier.database import Tables
-put, done = Tables.put_template, []
-def put_until_killed(self, *arguments):
-    self._execute("PRAGMA cache_size = 1")  # so that changes reach the file before the commit
-    put(self, *arguments)
-    done.append(1)
-    if len(done) == 3:
-        os.kill(os.getpid(), 9)
-Tables.put_template = put_until_killed
+done = []
+def until_killed(write):
+    def wrapped(self, *arguments):
+        self._execute("PRAGMA cache_size = 1")  # so that changes reach the file before the commit
+        write(self, *arguments)
+        done.append(1)
+        if len(done) == 3:
+            os.kill(os.getpid(), 9)
+    return wrapped
+Tables.add_template = until_killed(Tables.add_template)
+Tables.replace_template = until_killed(Tables.replace_template)
 {call}
 """
     assert start(code).wait() == -signal.SIGKILL

@@ -6,14 +6,15 @@ import pytest
 import roe
 from roe.errors import NoSpeechError, TwoVoicesError
 
-from support import KEY, SHARED, VOICES, Bands, needs_shared
+from support import KEY, SHARED, VOICES, Bands, adapted, needs_shared
 
 CORI, JOHN, LINDA = (sorted(folder.iterdir()) for folder in sorted(VOICES.glob("synthetic-*")))
 
 
 @pytest.fixture(scope="module")
-def ge2e_point():
-    return roe.calibrate(roe.datasets.builtin())
+def ge2e_point(ge2e):
+    sample = ge2e.embed([CORI[0], JOHN[0], LINDA[0]])
+    return roe.calibrate(roe.datasets.builtin(), fmr=0.01, n_enroll=3).adapt(sample)
 
 
 def test_recordings_of_every_kind_lead_to_right_decisions(ge2e, ge2e_point):
@@ -39,14 +40,14 @@ def test_recordings_of_every_kind_lead_to_right_decisions(ge2e, ge2e_point):
 
 def test_the_encoder_must_be_the_points(ge2e):
     with pytest.raises(roe.RoeError, match=f"3d-speaker.*{ge2e.id}"):
-        roe.Verifier(KEY, roe.calibrate(roe.datasets.builtin("campp"), fmr=0.1), ge2e)
+        roe.Verifier(KEY, adapted(roe.datasets.builtin("campp"), fmr=0.1), ge2e)
     with pytest.raises(roe.RoeError, match="An encoder is"):
-        roe.Verifier(KEY, roe.calibrate(roe.datasets.builtin(), fmr=0.1), "users.db")
+        roe.Verifier(KEY, adapted(roe.datasets.builtin(), fmr=0.1), "users.db")
 
 
 def test_a_custom_encoder_gets_preprocessed_waveforms():
     data = roe.datasets.embed(roe.datasets.folder(VOICES), Bands(), progress=False)
-    point = roe.calibrate(data, fmr=0.1)
+    point = adapted(data, fmr=0.1)
     users = roe.Verifier(KEY, point, Bands())
     users.enroll("cori", roe.preprocess(CORI[0])[:60_000])
     expected = roe.Verifier(KEY, point)
@@ -58,7 +59,7 @@ def test_a_custom_encoder_gets_preprocessed_waveforms():
 def test_two_people_in_one_recording(ge2e):
     # The synthetic voices are more alike than most people, so take the limit from them.
     data = roe.datasets.embed(roe.datasets.folder(VOICES), ge2e, progress=False)
-    users = roe.Verifier(KEY, roe.calibrate(data, fmr=0.1), ge2e)
+    users = roe.Verifier(KEY, adapted(data, fmr=0.1), ge2e)
     a, b, c = (np.array(roe.preprocess(path)) for path in (CORI[0], CORI[1], LINDA[0]))
     in_turn = np.concatenate([a[:32_000], c[:32_000], b[:32_000], c[32_000:]])
     with pytest.raises(TwoVoicesError, match=r"two voices in recordings\[1\]"):
@@ -73,9 +74,9 @@ def test_two_people_in_one_recording(ge2e):
 @pytest.mark.parametrize(
     ("speakers", "named"),
     [
-        ([0, 1], r"recordings\[0\] .* than in recordings\[1\]|recordings\[1\] .*recordings\[0\]"),
-        ([0, 1, 0], r"in recordings\[1\] seems"),
-        ([0, 1, 0, 1, 0, 1, 0], r"in recordings\[1\], recordings\[3\], recordings\[5\] seems"),
+        ([0, 1], r"recordings\[0\] .* one in recordings\[1\]|recordings\[1\] .*recordings\[0\]"),
+        ([0, 1, 0], r"in recordings\[1\] does"),
+        ([0, 1, 0, 1, 0, 1, 0], r"in recordings\[1\], recordings\[3\], recordings\[5\] does"),
     ],
 )
 def test_two_people_across_recordings(speakers, named, point, voices):
@@ -85,34 +86,34 @@ def test_two_people_across_recordings(speakers, named, point, voices):
     assert "a" not in users
 
 
-def test_add_refuses_a_stranger_and_stores_nothing(users, voices, path):
-    before = path.read_bytes()
-    with pytest.raises(TwoVoicesError, match="than that enrolled as '0'"):
-        users.add("0", voices[9, :2])
-    assert path.read_bytes() == before
-
-
-@needs_shared
-@pytest.mark.parametrize("encoder", ["campp", "ge2e"])
-def test_real_speakers_who_did_not_calibrate(encoder):
-    built_in = roe.datasets.builtin(encoder)
-    data = roe.datasets.load_embeddings(SHARED / "embeddings" / f"librispeech-{encoder}.npz")
-    unseen = np.setdiff1d(data.speakers, built_in.speakers)
-    voices = [data.embeddings[data.speakers == name] for name in unseen]
-    users = roe.Verifier(KEY, roe.calibrate(built_in))
+def share_refused(point, data, counts):
+    """Return the share of enrolments that are refused, with so many recordings of each person."""
+    voices = [data.embeddings[data.speakers == name] for name in np.unique(data.speakers)]
     rng = np.random.default_rng(0)
-
-    def share_refused(counts):
-        refused = 0
-        for _ in range(300):
-            people = zip(rng.permutation(len(voices)), counts, strict=False)
+    refused = []
+    for _ in range(40):
+        sample, others = np.split(rng.permutation(len(voices)), [10])
+        users = roe.Verifier(KEY, point.adapt([rng.choice(voices[who]) for who in sample]))
+        for _ in range(10):
+            people = zip(rng.permutation(others), counts, strict=False)
             x = np.vstack([rng.permutation(voices[who])[:count] for who, count in people])
             try:
                 users.enroll("a", x, replace=True)
+                refused.append(False)
             except TwoVoicesError:
-                refused += 1
-        return refused / 300
+                refused.append(True)
+    return np.mean(refused)
 
-    assert max(map(share_refused, [(2,), (3,), (6,)])) <= 0.03
-    if encoder == "campp":
-        assert min(map(share_refused, [(1, 1), (2, 1), (2, 2)])) >= 0.9
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("corpus", "encoder", "caught"),
+    [("librispeech", "campp", 0.9), ("librispeech", "ge2e", 0.3), ("telephone", "campp", 0.75)],
+)
+def test_real_speakers_who_did_not_calibrate(corpus, encoder, caught):
+    built_in = roe.datasets.builtin(encoder)
+    data = roe.datasets.load_embeddings(SHARED / "embeddings" / f"{corpus}-{encoder}.npz")
+    data = data[~np.isin(data.speakers, built_in.speakers)]
+    point = roe.calibrate(built_in)
+    assert max(share_refused(point, data, counts) for counts in [(2,), (3,), (5,)]) <= 0.03
+    assert min(share_refused(point, data, counts) for counts in [(1, 1), (2, 1), (2, 2)]) >= caught

@@ -115,7 +115,7 @@ class Study:
         keys = Keys(scheme, people, options.seed)
         measured = Measurement(Population(data, options.n_enroll), scheme, options.seed)
         measured.check_enough_pairs(options.fmr)
-        threshold = measured.threshold(options.fmr).value
+        threshold = measured.threshold(measured.impostors(options.fmr), options.fmr).value
         trials = make_trials(
             data,
             n_enroll=options.n_enroll,

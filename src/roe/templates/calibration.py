@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from roe._checks import real, whole
@@ -13,11 +12,11 @@ from roe.errors import DataError, ParameterError
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.checks import Behaviour
 from roe.schemes.description import Description
+from roe.templates.adaptation import Cosines, Reference
 from roe.templates.measurement import FEWEST_ERRORS, Measurement
 from roe.templates.operating_point import OperatingPoint
-from roe.templates.panels import calibrate_normalisation
 from roe.templates.population import Population
-from roe.templates.stranger_limits import calibrate_limits
+from roe.templates.turning import TurnedImpostors
 from roe.templates.verification import DEFAULT_SCHEME
 
 USEFUL_RECORDINGS = 4  # further recordings of one speaker tell little about strangers
@@ -33,7 +32,10 @@ def calibrate(
     probes: Embeddings | None = None,
     seed: int = 0,
 ) -> OperatingPoint:
-    """Find the threshold at which a `Verifier`, or `verify`, accepts impostors at a given rate.
+    """Find the threshold at which `verify` accepts impostors at a given rate.
+
+    The rate holds for people who sound like these. For others, and for a `Verifier`, go on with
+    `OperatingPoint.adapt`.
 
     Parameters
     ----------
@@ -49,8 +51,8 @@ def calibrate(
     fmr : float
         The false match rate to hold, as a fraction.
     n_enroll : int
-        Recordings given to `enroll`. Averaging raises impostors' scores too, so this must match.
-        A `Verifier` keeps a template for each recording, and takes 1.
+        The most recordings that are averaged into one template. Averaging makes rejections rarer,
+        and raises impostors' scores too. Three is a good number.
     probes : Embeddings, optional
         The same speakers on another channel, for users who enrol on one and log in on another.
         Only `embeddings` are then enrolled, and only these are probes.
@@ -87,26 +89,25 @@ def calibrate(
     population = Population(data, n_enroll, probes)
     measured = Measurement(population, as_scheme(scheme), seed)
     measured.check_enough_pairs(fmr)
-    sides = population.enrolled, population.probes
-    n_speakers = min(int(np.count_nonzero(side.counts)) for side in sides)
-    _check_enough_speakers(n_speakers, fmr)
-    found = measured.threshold(fmr)
+    _check_enough_speakers(population.n_people, fmr)
+    cosines = Cosines(population, scheme, seed)
+    turned = TurnedImpostors(measured, cosines.attempts.strangers, fmr)
+    found = measured.threshold(turned.through(measured.impostors(fmr)), fmr)
     threshold = found.value
-    fnmr, fnmr_interval = measured.fnmr(measured.owners.scores >= threshold)
+    fnmr, fnmr_interval = measured.fnmr(threshold)
     if fnmr == 1 or (math.isnan(fnmr) and threshold > measured.best_score()):
         raise DataError(
             f"Nobody can pass the threshold, {threshold:.4g}, that fmr={fmr:g} needs: impostors "
             "score as high as any owner. Look for one recording under two speakers, or use a "
             "scheme with more codes, or a higher fmr."
         )
-    normalisation = calibrate_normalisation(measured, fmr)
     return OperatingPoint(
         threshold=threshold,
         interval=found.interval,
         fmr=found.fmr,
         fmr_interval=found.fmr_interval,
         n_enroll=n_enroll,
-        n_speakers=n_speakers,
+        n_speakers=population.n_people,
         n_non_mated=found.n_scores,
         fnmr=fnmr,
         fnmr_interval=fnmr_interval,
@@ -117,8 +118,7 @@ def calibrate(
         encoder=data.encoder or population.probes.data.encoder,
         notes=measured.notes,
         behaviour=Behaviour.of(scheme, data.embeddings, n_enroll),
-        normalisation=normalisation,
-        stranger_limits=calibrate_limits(measured) if normalisation else None,
+        reference=Reference.of(cosines, fmr, *turned.table(threshold)),
     )
 
 

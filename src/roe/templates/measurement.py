@@ -10,26 +10,23 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import blocks
+from roe._embeddings import average, blocks
 from roe._work import with_progress
 from roe.datasets.validation import session_notes
 from roe.errors import DataError
 from roe.keys import Key
-from roe.metrics.binomial import LEVEL, NO_INTERVAL, Interval, Scores, Tally
+from roe.metrics.binomial import NO_INTERVAL, Interval, Scores, Tally
 from roe.metrics.intervals import intervals_at
 from roe.metrics.rates import allowed_errors
 from roe.schemes.base import Scheme
 from roe.schemes.checks import check_experiment
 from roe.schemes.keyed import Keyed
 from roe.templates.population import MAX_MATED, Population
-
-# Scores or decisions, the claimed speaker of each row or cell, and the speaker of each column.
-Block: TypeAlias = tuple[Array, Array, Array]
 
 FEWEST_ERRORS = 3  # the rule of three: fewer pairs cannot support the rate even with no error
 ENOUGH_ERRORS = 2000  # pairs are sampled once this many false matches are expected
@@ -78,6 +75,18 @@ class Attempts(NamedTuple):
     distinct: int
 
 
+class Impostors(NamedTuple):
+    """A block of non-mated trials under one key: every enrolment against every probe."""
+
+    keyed: Keyed
+    members: Array  # the rows of each enrolment
+    codes: Array
+    rows: Array  # of the probes
+    scores: Array
+    claimed: Array  # the speaker of each enrolment
+    speaking: Array  # the speaker of each probe
+
+
 class Measurement:
     """A scheme's scores on a population, and the rates that follow from them."""
 
@@ -102,29 +111,24 @@ class Measurement:
                 f"takes {needed:,}. Add speakers, or ask for a higher fmr."
             )
 
-    def threshold(self, fmr: float) -> Threshold:
-        """Return the lowest threshold that holds a rate."""
+    def threshold(self, trials: Iterable[Impostors], fmr: float) -> Threshold:
+        """Return the lowest threshold that holds a rate on the trials from `impostors`."""
         n_enrolments = self._rounds() * len(self.population.enrolled.x)
         impostors, floor = self._highest_impostors(
-            fmr, KEPT * math.ceil(ENOUGH_ERRORS + fmr * n_enrolments)
+            trials, KEPT * math.ceil(ENOUGH_ERRORS + fmr * n_enrolments)
         )
         count = impostors.tally.count
-        value = lowest_threshold(np.append(impostors.scores, floor), count, fmr)
+        value = _lowest_threshold(np.append(impostors.scores, floor), count, fmr)
         interval, fmr_interval = intervals_at(impostors, value, fmr)
         rate = float(np.sum(impostors.scores >= value) / count)
         return Threshold(value, interval, rate, fmr_interval, count)
 
-    def impostors_accepted(self, threshold: float, fmr: float) -> Iterator[Block]:
-        """Yield the decisions on enough impostors to measure a rate near `fmr`."""
-        for scores, enrolled, probes in self._impostors(fmr):
-            yield scores >= threshold, enrolled, probes
-
-    def fmr(self, decisions: Iterable[Block]) -> tuple[float, Interval]:
-        """Return the share of impostors' attempts that are accepted."""
+    def fmr(self, trials: Iterable[Impostors], threshold: float) -> tuple[float, Interval]:
+        """Return the share of the trials from `impostors` that are accepted."""
         accepted_of = np.zeros(self.population.n_speakers, int)
         counter = _TrialCounter(self.population)
-        for accepted, enrolled, probes in counter.through(decisions):
-            _count_by_speaker(accepted_of, accepted, enrolled, probes)
+        for block in counter.through(trials):
+            _count_by_speaker(accepted_of, block.scores >= threshold, block)
         tally = counter.tally()
         limits = tally.limits(np.array([accepted_of.sum() // 2]), [accepted_of[None]])
         return float(limits.rate[0]), tally.as_fmr(limits).interval()
@@ -145,42 +149,49 @@ class Measurement:
             scores.append(keyed.score_listed(codes, population.probes.x, left, some[:, 1]))
         return Attempts(np.concatenate(scores), repeated[:, 1], len(pairs))
 
-    def fnmr(self, accepted: Array, level: float = LEVEL) -> tuple[float, Interval]:
-        """Return the share of `owners` who are rejected, given the decision on each."""
+    def fnmr(self, threshold: float) -> tuple[float, Interval]:
+        """Return the share of `owners` who are rejected."""
+        accepted = self.owners.scores >= threshold
         if not len(accepted):
             return math.nan, NO_INTERVAL
         speakers = self.population.probes.who[self.owners.probes]
         decisions = Scores.of(accepted.astype(float), speakers, self.owners.distinct)
-        limits = decisions.fnmr(np.array([1.0]), level)
+        limits = decisions.fnmr(np.array([1.0]))
         return float(limits.rate[0]), limits.interval()
 
     def best_score(self) -> float:
-        """Return the highest score of some recordings against themselves."""
+        """Return the highest score of some enrolments against their own averages."""
+        population = self.population
+        rng = np.random.default_rng(self.seed)
+        members = np.vstack([population.enrolments(one, rng)[:8] for one in population.users[:125]])
         keyed = self.keyed("owners", 0)
-        x = self.population.enrolled.x[:1000]
-        return float(keyed.score(keyed.hash(x), x).max())
+        x = population.enrolled.x
+        return float(keyed.score(keyed.enroll(x, members), average(x, members)).max())
 
     def _rounds(self) -> int:
         return math.ceil(IMPOSTOR_KEYS / len(self.population.users))
 
-    def _highest_impostors(self, fmr: float, keep: int) -> tuple[Scores, float]:
+    def _highest_impostors(self, trials: Iterable[Impostors], keep: int) -> tuple[Scores, float]:
         """Return the impostors' scores that are above a floor, and that floor."""
         floor = -math.inf
         scores = np.empty(0)
         pairs = np.empty((0, 2), int)
         counter = _TrialCounter(self.population)
-        for block, enrolled, probes in counter.through(self._impostors(fmr)):
-            i, j = np.nonzero(block > floor)
-            scores = np.append(scores, block[i, j])
-            pairs = np.vstack([pairs, np.column_stack([enrolled[i], probes[j]])])
+        for block in counter.through(trials):
+            i, j = np.nonzero(block.scores > floor)
+            scores = np.append(scores, block.scores[i, j])
+            pairs = np.vstack([pairs, np.column_stack([block.claimed[i], block.speaking[j]])])
             if len(scores) > 2 * keep:
                 floor = np.partition(scores, -keep)[-keep]
                 pairs = pairs[scores > floor]
                 scores = scores[scores > floor]
         return Scores(scores, pairs, counter.tally()), floor
 
-    def _impostors(self, fmr: float) -> Iterator[Block]:
-        """Enrol each speaker once for each recording that counts, and try the other speakers."""
+    def impostors(self, fmr: float) -> Iterator[Impostors]:
+        """Yield enough non-mated trials to measure a rate near `fmr`.
+
+        Each speaker is enrolled once for each recording that counts, and the other speakers try.
+        """
         population = self.population
         enrolled = population.enrolled
         probes = population.probes
@@ -196,8 +207,10 @@ class Measurement:
             keyed = self.keyed("calibrate", turn)
             codes = keyed.enroll(enrolled.x, members)
             for some in blocks(len(chosen), max(len(members), population.dim)):
-                scores = keyed.score_all(codes, probes.x[chosen[some]])
-                yield scores, enrolled.who[members[:, 0]], probes.who[chosen[some]]
+                rows = chosen[some]
+                scores = keyed.score_all(codes, probes.x[rows])
+                claimed = enrolled.who[members[:, 0]]
+                yield Impostors(keyed, members, codes, rows, scores, claimed, probes.who[rows])
 
 
 class _TrialCounter:
@@ -207,17 +220,17 @@ class _TrialCounter:
         self._distinct = population.n_pairs
         self._trials_of = np.zeros(population.n_speakers, int)
 
-    def through(self, trials: Iterable[Block]) -> Iterator[Block]:
-        for block, enrolled, probes in trials:
-            _count_by_speaker(self._trials_of, np.ones(block.shape, bool), enrolled, probes)
-            yield block, enrolled, probes
+    def through(self, trials: Iterable[Impostors]) -> Iterator[Impostors]:
+        for block in trials:
+            _count_by_speaker(self._trials_of, np.ones(block.scores.shape, bool), block)
+            yield block
 
     def tally(self) -> Tally:
         count = int(self._trials_of.sum()) // 2
         return Tally(self._trials_of, count, min(count, self._distinct))
 
 
-def lowest_threshold(highest: Array, count: int, fmr: float) -> float:
+def _lowest_threshold(highest: Array, count: int, fmr: float) -> float:
     """Return the lowest threshold that holds a rate, given the highest of `count` scores."""
     descending = np.sort(highest)[::-1]
     # A threshold just above the i-th highest score, counted from 0, accepts at most i scores.
@@ -225,8 +238,7 @@ def lowest_threshold(highest: Array, count: int, fmr: float) -> float:
     return float(np.nextafter(rejected, np.inf))
 
 
-def _count_by_speaker(totals: Array, marks: Array, enrolled: Array, probes: Array) -> None:
+def _count_by_speaker(totals: Array, marks: Array, block: Impostors) -> None:
     """Add the marked trials of a block to the totals of both their speakers."""
-    each = marks if enrolled.ndim == 2 else np.count_nonzero(marks, axis=1)
-    totals += np.bincount(enrolled.ravel(), each.ravel(), len(totals)).astype(int)
-    np.add.at(totals, probes, np.count_nonzero(marks, axis=0))
+    np.add.at(totals, block.claimed, np.count_nonzero(marks, axis=1))
+    np.add.at(totals, block.speaking, np.count_nonzero(marks, axis=0))

@@ -3,42 +3,39 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from roe._checks import PathLike, as_path, real, whole
 from roe._embeddings import as_embeddings
 from roe._files import json_record, write_record
 from roe.datasets.embeddings import Embeddings, as_data, check_encoder
 from roe.errors import DataError, ParameterError, TemplateError
+from roe.metrics.binomial import NO_INTERVAL
 from roe.schemes import Fitted, Scheme
-from roe.schemes.checks import Behaviour
+from roe.schemes.checks import Behaviour, check_experiment
 from roe.schemes.description import Description, scheme_for
 from roe.schemes.fitted import fitted_from_record, fitted_record
+from roe.templates.adaptation import Adaptation, Reference, as_sample
 from roe.templates.format import Context, context_parts
 from roe.templates.measurement import Measurement, Rates
-from roe.templates.normalisation import Normalisation
-from roe.templates.panels import OWNERS_LEVEL, Simulation
 from roe.templates.population import Population
-from roe.templates.stranger_limits import StrangerLimits
 
-FORMAT = 3
-NESTED: dict[str, Any] = {
-    "behaviour": Behaviour,
-    "normalisation": Normalisation,
-    "stranger_limits": StrangerLimits,
-}
+FORMAT = 4
+NESTED: dict[str, Any] = {"behaviour": Behaviour, "reference": Reference, "adaptation": Adaptation}
+MEASURED = ("interval", "fmr", "fmr_interval", "fnmr", "fnmr_interval")  # NaN is saved as null
 
 
 @dataclass(frozen=True, repr=False)
 class OperatingPoint:
     """A threshold, with its error rates and the scheme that it is for. `calibrate` makes one.
 
-    Pass it whole to a `Verifier` or to `verify`, which check that it fits the templates. Its rates
-    are those of the threshold alone, as fractions; `rates` gives those of a `Verifier`. Intervals
-    are 95 % ones, and allow for trials that share a speaker.
+    Pass it whole to `verify` or, after `adapt`, to a `Verifier`. Both check that it fits the
+    templates. Rates are fractions. Intervals are 95 % ones, and allow for trials that share a
+    speaker. In an adapted point both are NaN, because nobody has measured them: `rates` does that.
 
     Attributes
     ----------
@@ -63,19 +60,20 @@ class OperatingPoint:
         The scheme's settings as JSON, and a digest of any other arrays that it holds.
     behaviour : object or None
         A custom scheme's scores on fixed synthetic pairs. A scheme that gives others is refused.
-    normalisation, stranger_limits : object or None
-        The few numbers with which a `Verifier` normalises scores, and tells two voices in an
-        enrolment. None in a point that was saved before 0.4.0.
+    reference : object or None
+        The few numbers that `adapt` needs. None in a point that was saved before 0.5.0.
+    adaptation : object or None
+        After `adapt`, the size of the sample as ``n_people``, and the ``shift`` in cosine.
     """
 
     threshold: float
-    interval: tuple[float, float]
-    fmr: float
-    fmr_interval: tuple[float, float]
+    interval: tuple[float, float] = field(compare=False)  # NaN equals nothing
+    fmr: float = field(compare=False)
+    fmr_interval: tuple[float, float] = field(compare=False)
     n_enroll: int
     n_speakers: int
     n_non_mated: int
-    fnmr: float = field(compare=False)  # NaN equals nothing
+    fnmr: float = field(compare=False)
     fnmr_interval: tuple[float, float] = field(compare=False)
     dim: int
     description: str
@@ -84,49 +82,79 @@ class OperatingPoint:
     notes: tuple[str, ...] = ()
     weights: str | None = None
     behaviour: Behaviour | None = None
-    normalisation: Normalisation | None = None
-    stranger_limits: StrangerLimits | None = None
+    reference: Reference | None = None
+    adaptation: Adaptation | None = None
 
-    def rates(
-        self,
-        data: Embeddings,
-        *,
-        probes: Embeddings | None = None,
-        users: int | None = None,
-        seed: int = 0,
-    ) -> Rates:
+    def adapt(
+        self, sample: Embeddings | ArrayLike, probes: Embeddings | ArrayLike | None = None
+    ) -> OperatingPoint:
+        """Return a point for a channel and a population, from a few people who are like the users.
+
+        On a channel that the calibration never saw, strangers sound more alike. This raises the
+        threshold to match, and never lowers it. It starts from the calibration each time, so
+        adapting twice does not add up. The new point holds no voice.
+
+        Parameters
+        ----------
+        sample : Embeddings, or array_like of shape (n_people, dim)
+            Ten people or more, and at the least three, recorded as the users will be. They may be
+            users. An array has one row for each person. If you calibrated on your own recordings,
+            pass those.
+        probes : Embeddings or array_like, optional
+            The same people on the channel of the attempts, as in `calibrate`.
+
+        Returns
+        -------
+        OperatingPoint
+
+        Examples
+        --------
+        >>> others, ten_people = roe.datasets.builtin("campp").split_speakers(0.8)
+        >>> point = roe.calibrate(others, n_enroll=3)
+        >>> point.adapt(ten_people).threshold >= point.threshold
+        True
+        """
+        if self.reference is None:
+            raise ParameterError(
+                "This point is from before roe 0.5.0, and lacks the numbers for adapting. "
+                "Calibrate again: roe.calibrate(data).adapt(sample). It still works in roe.verify."
+            )
+        scheme = scheme_of(self)
+        probes = None if probes is None else as_sample(probes)
+        people = self._population(as_sample(sample), 1, probes)
+        threshold, adaptation = self.reference.adapt(people, scheme)
+        check_experiment([scheme], people.sets)
+        return replace(
+            self,
+            threshold=threshold,
+            interval=NO_INTERVAL,
+            fmr=math.nan,
+            fmr_interval=NO_INTERVAL,
+            fnmr=math.nan,
+            fnmr_interval=NO_INTERVAL,
+            adaptation=adaptation,
+        )
+
+    def rates(self, data: Embeddings, *, probes: Embeddings | None = None, seed: int = 0) -> Rates:
         """Measure this point on other recordings, such as those of another channel.
 
         Parameters
         ----------
         data : Embeddings
-            From the same encoder, with two speakers or more.
+            From the same encoder, with two speakers or more. For a fair figure, these are other
+            people than those of the calibration and of the sample.
         probes : Embeddings, optional
             The same speakers on the channel of the attempts, as in `calibrate`.
-        users : int, optional
-            Measure a `Verifier` with this many users, against impostors who are not enrolled. Each
-            user has one template; with `n_enroll` over 1, that is `verify` with a cohort. The
-            rates are means over such verifiers, and the data needs one more speaker, up to 52. By
-            default the threshold is measured alone, as `verify` applies it without a cohort.
         seed : int
             Draws the keys and the enrolments.
         """
-        as_embeddings(as_data(data).embeddings, self.dim)
-        population = Population(data, self.n_enroll, probes)
-        check_encoder(self.encoder, "the threshold", data, "the data")
-        check_encoder(self.encoder, "the threshold", population.probes.data, "the probes")
+        population = self._population(data, self.n_enroll, probes)
         if population.n_pairs == 0:
             raise DataError("A false match rate needs two speakers or more.")
         measured = Measurement(population, scheme_of(self), seed)
-        expected = max(self.fmr, 1e-5)
-        if users is None:
-            fmr, fmr_interval = measured.fmr(measured.impostors_accepted(self.threshold, expected))
-            fnmr, fnmr_interval = measured.fnmr(measured.owners.scores >= self.threshold)
-        else:
-            users = whole(users, "users", 1)
-            verifiers = Simulation(measured, self.threshold, normalisation_of(self), users)
-            fmr, fmr_interval = measured.fmr(verifiers.impostors_accepted(expected))
-            fnmr, fnmr_interval = measured.fnmr(verifiers.owners_accepted(), OWNERS_LEVEL)
+        fnmr, fnmr_interval = measured.fnmr(self.threshold)
+        expected = self.reference.fmr if self.reference else self.fmr
+        fmr, fmr_interval = measured.fmr(measured.impostors(max(expected, 1e-5)), self.threshold)
         return Rates(fmr, fnmr, fmr_interval, fnmr_interval, measured.notes)
 
     def save(self, path: PathLike) -> None:
@@ -138,9 +166,11 @@ class OperatingPoint:
             Used as it is.
         """
         record = {one.name: getattr(self, one.name) for one in fields(self)}
-        if math.isnan(self.fnmr):
-            record |= {"fnmr": None, "fnmr_interval": [None, None]}
-        record["scheme"] = fitted_record(self.scheme) if isinstance(self.scheme, Fitted) else None
+        for name in MEASURED:
+            record[name] = np.where(np.isnan(record[name]), np.array(None), record[name]).tolist()
+        # Without its scheme, a fitted point would be written without its map.
+        scheme = scheme_of(self) if self.description.startswith('["Fitted",') else self.scheme
+        record["scheme"] = fitted_record(scheme) if isinstance(scheme, Fitted) else None
         record |= {name: asdict(record[name]) for name in NESTED if record[name]}
         write_record(as_path(path), "operating point", FORMAT, record)
 
@@ -153,7 +183,8 @@ class OperatingPoint:
         path : str or path
             The file.
         scheme : Scheme, optional
-            A custom scheme, for `rates`. If it is fitted, the one given to `fit` will do.
+            A custom scheme, for `adapt`, `rates` or a `Verifier`. If it is fitted, the one given
+            to `fit` will do.
         """
         with json_record(as_path(path), "operating point", FORMAT) as record:
             values: dict[str, Any] = {"description": record.pop("description")}
@@ -161,7 +192,7 @@ class OperatingPoint:
             values["encoder"] = record.pop("encoder", None)
             values["notes"] = tuple(record.pop("notes", ()))
             values["weights"] = record.pop("weights", None)
-            for name, kind in NESTED.items():  # formats 1 and 2 lack these
+            for name, kind in NESTED.items():  # earlier formats lack these
                 if nested := record.pop(name, None):
                     values[name] = kind.from_record(nested)
             try:
@@ -176,8 +207,9 @@ class OperatingPoint:
             values["threshold"] = real(record.pop("threshold"), f"{path}: threshold")
             for name in ("n_enroll", "n_speakers", "n_non_mated", "dim"):
                 values[name] = whole(record.pop(name), f"{path}: {name}", 1)
-            for name, value in record.items():
-                numbers = np.array(value, float).reshape((2,) * name.endswith("interval")).tolist()
+            for name in MEASURED:
+                shape = (2,) if name.endswith("interval") else ()
+                numbers = np.array(record[name], float).reshape(shape).tolist()
                 values[name] = tuple(numbers) if isinstance(numbers, list) else numbers
             point = cls(**values)
         if scheme and (difference := _difference(point, values["scheme"], point.dim)):
@@ -185,36 +217,47 @@ class OperatingPoint:
         return point
 
     def __repr__(self) -> str:
+        encoder = f"the encoder {self.encoder}" if self.encoder else "an unnamed encoder"
+        lines = [
+            *(self._adapted_lines() or self._calibrated_lines()),
+            f"For {self.scheme or self.description}, {self.dim} dimensions and up to "
+            f"{self.n_enroll} enrolment recording(s)",
+            f"From {self.n_speakers:,} speakers and {encoder}"
+            + ("" if self.adaptation else ", with 95 % intervals"),
+            *self.notes,
+        ]
+        return "\n  ".join(lines)
+
+    def _calibrated_lines(self) -> list[str]:
         def percent(rate: float, bounds: tuple[float, float]) -> str:
             return "{:.3g} % ({:.3g} to {:.3g} %)".format(*(100 * v for v in (rate, *bounds)))
 
         unknown = "not measured: no speaker has a recording outside an enrolment's groups"
         fnmr = unknown if math.isnan(self.fnmr) else percent(self.fnmr, self.fnmr_interval)
-        encoder = f"the encoder {self.encoder}" if self.encoder else "an unnamed encoder"
-        return (
-            f"Threshold {self.threshold:.4g} ({self.interval[0]:.4g} to {self.interval[1]:.4g})\n"
-            f"  Impostors accepted (FMR): {percent(self.fmr, self.fmr_interval)}\n"
-            f"  Owners rejected (FNMR):   {fnmr}\n"
-            f"  For {self.scheme or self.description}, {self.dim} dimensions and up to "
-            f"{self.n_enroll} enrolment recording(s)\n"
-            f"  From {self.n_speakers:,} speakers and {encoder}, with 95 % intervals"
-        ) + "".join(f"\n  {note}" for note in self.notes)
+        return [
+            f"Threshold {self.threshold:.4g} ({self.interval[0]:.4g} to {self.interval[1]:.4g})",
+            f"Impostors accepted (FMR): {percent(self.fmr, self.fmr_interval)}",
+            f"Owners rejected (FNMR):   {fnmr}",
+        ]
 
+    def _adapted_lines(self) -> list[str]:
+        if self.adaptation is None or self.reference is None:
+            return []
+        start = self.reference.thresholds[0]
+        return [
+            f"Threshold {self.threshold:.4g}, adapted to a sample of {self.adaptation.n_people:,} "
+            f"people: up {self.threshold - start:.3g} from {start:.4g}",
+            f"It aims at an FMR of {100 * self.reference.fmr:.3g} %. To measure its rates, call "
+            "rates(data)",
+        ]
 
-def normalisation_of(point: object) -> Normalisation:
-    """Return a point's normalisation, or say how to get a point that has one."""
-    if not isinstance(point, OperatingPoint):
-        raise ParameterError(
-            "Scoring against other users needs the whole OperatingPoint that roe.calibrate "
-            f"returns, not a {type(point).__name__}."
-        )
-    if point.normalisation is None:
-        raise ParameterError(
-            "This point lacks the numbers for scoring against other users: it is from before roe "
-            "0.4.0, or fewer than three of its speakers could enrol. Calibrate again. It still "
-            "works in roe.verify, without cohort=."
-        )
-    return point.normalisation
+    def _population(self, data: Embeddings, n_enroll: int, probes: Embeddings | None) -> Population:
+        """Return recordings from the encoder that the point was calibrated for."""
+        as_embeddings(as_data(data).embeddings, self.dim)
+        population = Population(data, n_enroll, probes)
+        check_encoder(self.encoder, "the threshold", data, "the data")
+        check_encoder(self.encoder, "the threshold", population.probes.data, "the probes")
+        return population
 
 
 def scheme_of(point: OperatingPoint) -> Scheme:

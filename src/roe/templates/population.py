@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from roe._checks import Array
@@ -22,20 +24,17 @@ class Side:
     ----------
     x : ndarray of shape (n, dim)
         The embeddings.
-    who, sessions : ndarray of shape (n,)
-        Each one's speaker and session. Both sides number these alike.
+    who : ndarray of shape (n,)
+        Each one's speaker. Both sides number the speakers alike.
     counts : ndarray of shape (n_speakers,)
         How many recordings of each speaker are used at a time. Without that limit, a few speakers
         with many recordings would set the threshold among themselves.
     """
 
-    def __init__(
-        self, data: Embeddings, who: Array, sessions: Array, n_speakers: int, n_enroll: int
-    ) -> None:
+    def __init__(self, data: Embeddings, who: Array, n_speakers: int, n_enroll: int) -> None:
         self.data = data
         self.x = data.embeddings
         self.who = who
-        self.sessions = sessions
         self._recordings = np.bincount(who, minlength=n_speakers)
         median = int(np.median(self._recordings[self._recordings > 0]))
         self.counts = self._recordings.clip(max=max(n_enroll, 4, MAX_SHARE * median))
@@ -60,6 +59,10 @@ class Population:
         The data of the one side, or of the two.
     users : ndarray
         The speakers who have enough recordings to enrol.
+    who, originals, sessions : ndarray
+        The speaker, the recording and the session of each row of all the sets.
+    first_probe : int
+        The row at which the probes start.
     """
 
     def __init__(self, data: Embeddings, n_enroll: int, probes: Embeddings | None = None) -> None:
@@ -68,17 +71,17 @@ class Population:
         self.sets = as_sides(data, probes)
         for one in self.sets:
             speaker_index(one)  # refuses recordings without a speaker
-        names, self._who = np.unique_inverse(np.concatenate([one.speakers for one in self.sets]))
+        names, self.who = np.unique_inverse(np.concatenate([one.speakers for one in self.sets]))
         self.n_speakers = len(names)
-        self._originals = np.concatenate([original_ids(one) for one in self.sets])
-        groups = np.concatenate([one.groups for one in self.sets])
-        self._sessions = session_index(self._who, groups, self._originals)
+        ids = np.concatenate([original_ids(one) for one in self.sets])
+        self.originals = np.unique_inverse(ids).inverse_indices
         sides = [
-            Side(one, self._who[rows], self._sessions[rows], len(names), n_enroll)
+            Side(one, self.who[rows], len(names), n_enroll)
             for one, rows in zip(self.sets, np.s_[: len(data), len(data) :], strict=False)
         ]
         self.enrolled = sides[0]
         self.probes = sides[-1]
+        self.first_probe = len(self.who) - len(self.probes.x)
         self.users = np.flatnonzero(self.enrolled.counts >= n_enroll)
         if not len(self.users):
             raise DataError(f"No speaker has the n_enroll={n_enroll} recordings of one enrolment.")
@@ -87,6 +90,17 @@ class Population:
                 "The probes share no speaker with the enrolments. Give each person the same label "
                 "in both, or owners would count as impostors."
             )
+
+    @cached_property
+    def sessions(self) -> Array:
+        """Each row's session. Only owners' trials need these."""
+        groups = np.concatenate([one.groups for one in self.sets])
+        return session_index(self.who, groups, self.originals)
+
+    @property
+    def n_people(self) -> int:
+        """The number of speakers, on the side that has fewer."""
+        return min(int(np.count_nonzero(side.counts)) for side in (self.enrolled, self.probes))
 
     @property
     def n_pairs(self) -> int:
@@ -109,14 +123,13 @@ class Population:
 
     def mated_trials(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return the rows of some enrolments, and (enrolment, probe row) pairs across groups."""
-        rows = np.arange(len(self._who))
-        first_probe = len(rows) - len(self.probes.x)
-        roles = np.stack([rows < len(self.enrolled.x), rows >= first_probe])
+        rows = np.arange(len(self.who))
+        roles = np.stack([rows < len(self.enrolled.x), rows >= self.first_probe])
         members, pairs, _ = draw_trials(
-            self._who, self._sessions, self.n_enroll, MAX_MATED, 0, rng, roles
+            self.who, self.sessions, self.n_enroll, MAX_MATED, 0, rng, roles
         )
         # A recording and its copy on another channel have one id, even if their groups differ.
-        is_copy = self._originals[members[pairs[:, 0]]] == self._originals[pairs[:, 1:]]
-        pairs = pairs[~is_copy.any(axis=1)] - [0, first_probe]
+        is_copy = self.originals[members[pairs[:, 0]]] == self.originals[pairs[:, 1:]]
+        pairs = pairs[~is_copy.any(axis=1)] - [0, self.first_probe]
         check_mated_are_distinct(self.enrolled.data, self.probes.data, members, pairs)
         return members, pairs

@@ -5,12 +5,11 @@ from __future__ import annotations
 import secrets
 from dataclasses import dataclass, field
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, as_array
+from roe._checks import Array
 from roe._embeddings import as_matrix, checked_embeddings
-from roe.errors import AuthenticationError, EmbeddingError, ParameterError
+from roe.errors import AuthenticationError, EmbeddingError
 from roe.keys import Key
 from roe.schemes import DenseRoE, Scheme
 from roe.schemes.base import as_scheme
@@ -24,7 +23,7 @@ from roe.templates.format import (
     holds_builtin_scheme,
     seal,
 )
-from roe.templates.operating_point import OperatingPoint, normalisation_of, threshold_for
+from roe.templates.operating_point import OperatingPoint, threshold_for
 
 DEFAULT_SCHEME = DenseRoE()
 
@@ -39,7 +38,7 @@ class Decision:
         For the service alone, and so not printed: from their scores, a claimant can rebuild the
         enrolled embedding.
     accepted : bool
-        Whether the score reaches the threshold, and stands out from those of any cohort.
+        Whether the score reaches the threshold.
     """
 
     score: float = field(repr=False)
@@ -110,7 +109,6 @@ def verify(
     *,
     threshold: float | OperatingPoint,
     context: Context,
-    cohort: ArrayLike | None = None,
 ) -> Decision:
     """Decide whether a probe is the enrolled voice.
 
@@ -128,10 +126,6 @@ def verify(
         encoder. A number cannot.
     context : str, int or a tuple of them
         The context given to `enroll`.
-    cohort : array_like of shape (n_other_users,), optional
-        This probe's scores against about 50 other users, from ``verify(...).score``. The claimed
-        user's score must then also stand out from them, as in a `Verifier`, which keeps the false
-        match rate on other channels. It needs an OperatingPoint.
 
     Returns
     -------
@@ -155,36 +149,11 @@ def verify(
         data = as_stored(template)
         scheme = threshold.scheme if isinstance(threshold, OperatingPoint) else None
         template = Template(data, None if holds_builtin_scheme(data) else scheme)
-    opened = OpenTemplate(template, key, context)
+    keyed = Keyed(template.scheme, template.derived_key(key, context), template.dim)
     limit = threshold_for(threshold, template.scheme, template.dim, template.n_enroll, context)
-    _, probe = codes_and_probes(template.codes, as_probe(y, template.dim), template.scheme.bits)
-    score = opened.score(probe)
-    if cohort is None:
-        return Decision(score, score >= limit)
-    scores = np.append(score, _as_cohort(cohort))
-    return Decision(score, bool(normalisation_of(threshold).accepts(scores, limit)[0]))
-
-
-class OpenTemplate:
-    """An authenticated template, whose key is expanded once for any number of probes."""
-
-    def __init__(self, template: Template, key: Key, context: Context) -> None:
-        self._keyed = Keyed(template.scheme, template.derived_key(key, context), template.dim)
-        self._codes = template.codes
-
-    def score(self, probe: Array) -> float:
-        """Score an embedding of shape (dim,)."""
-        return float(self._keyed.score(self._codes, probe))
-
-
-def _as_cohort(cohort: ArrayLike) -> Array:
-    scores = as_array(cohort, "cohort")
-    if scores.ndim != 1 or scores.dtype == bool or not np.isfinite(scores).all():
-        raise ParameterError(
-            "cohort must be a list of finite scores, one for each other user, as in "
-            f"[verify(...).score, ...], not {scores.dtype} of shape {scores.shape}."
-        )
-    return scores
+    codes, probe = codes_and_probes(template.codes, as_probe(y, template.dim), template.scheme.bits)
+    score = float(keyed.score(codes, probe))
+    return Decision(score, score >= limit)
 
 
 def rekey(template: Template | bytes, old_key: Key, new_key: Key, *, context: Context) -> Template:

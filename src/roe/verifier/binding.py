@@ -13,21 +13,9 @@ from roe.keys import Key
 from roe.schemes import Scheme
 from roe.schemes.checks import Behaviour
 from roe.schemes.description import Description
-from roe.templates import Template, enroll, rekey
+from roe.templates import Template, enroll, rekey, verify
 from roe.templates.format import Context
-from roe.templates.verification import OpenTemplate
 from roe.verifier.database import User
-
-
-@dataclass(frozen=True)
-class OpenUser:
-    """A user's authenticated templates."""
-
-    templates: list[OpenTemplate]
-
-    def score(self, probe: Array) -> float:
-        """Return the mean of their scores."""
-        return math.fsum(one.score(probe) for one in self.templates) / len(self.templates)
 
 
 @dataclass(frozen=True)
@@ -40,6 +28,7 @@ class Binding:
     dim: int
     scheme: Scheme
     behaviour: Behaviour | None
+    n_enroll: int
 
     def settings(self) -> dict[str, str]:
         """Return the settings to store. They reveal neither the key nor a scheme's secret."""
@@ -78,38 +67,49 @@ class Binding:
                 "encoder and a point for it, or enrol everyone again in a new file."
             )
         if stored["scheme check"] != own["scheme check"] or not self._behaves_as(stored, place):
-            is_alike = stored["scheme"] == own["scheme"]
-            now = "it with other weights, secrets or code" if is_alike else own["scheme"]
+            alike = "the same class, with different weights, secrets or code"
+            now = alike if stored["scheme"] == own["scheme"] else own["scheme"]
             raise ParameterError(
                 f"The users in {place} were enrolled with the scheme {stored['scheme']}, and the "
                 f"point is for {now}. Calibrate for the scheme of the file."
             )
 
-    def place(self, name: str) -> bytes:
-        """Return a new user's place in the order of the cohort, which nobody can choose."""
-        return self.key.derive("verifier/place", self.file_id, name).to_bytes()[:8]
+    def check_recordings(self, count: int) -> None:
+        """Refuse a template that averages more recordings than the threshold allows for."""
+        if count > self.n_enroll:
+            raise ParameterError(
+                f"The point is for n_enroll={self.n_enroll}, and a stored template averages "
+                f"{count} recordings, which raises impostors' scores. Calibrate with "
+                f"n_enroll={count}."
+            )
 
-    def enroll(self, user: User, embedding: Array) -> bytes:
-        """Return a new template."""
-        return enroll(embedding, self.key, self.scheme, context=self._context(user)).to_bytes()
+    def enroll(self, user: User, embeddings: Array) -> bytes:
+        """Return a new template for a group of embeddings."""
+        return enroll(embeddings, self.key, self.scheme, context=self._context(user)).to_bytes()
 
     def rekey(self, user: User, data: bytes, new_key: Key) -> bytes:
         """Return a template under another key."""
         template = Template(data, self.scheme)
         return rekey(template, self.key, new_key, context=self._context(user)).to_bytes()
 
-    def open(self, user: User) -> OpenUser:
-        """Authenticate all of a user's templates."""
+    def score(self, user: User, probe: Array) -> float:
+        """Return the mean of a probe's scores against a user's templates."""
+        context = self._context(user)
         try:
             if not user.templates:
                 raise TemplateError("The templates are missing.")
-            templates = (Template(data, self.scheme) for data in user.templates.values())
-            return OpenUser([OpenTemplate(one, self.key, self._context(user)) for one in templates])
+            templates = [Template(data, self.scheme) for data in user.templates.values()]
+            scores = [
+                verify(one, probe, self.key, threshold=0, context=context).score
+                for one in templates
+            ]
         except TemplateError as error:
             raise type(error)(
                 f"The stored templates of {reprlib.repr(user.name)} are damaged, or were replaced "
                 "from outside. Enrol this user again, with replace=True."
             ) from error
+        self.check_recordings(max(one.n_enroll or 1 for one in templates))
+        return math.fsum(scores) / len(scores)
 
     def _behaves_as(self, stored: dict[str, str], place: object) -> bool:
         try:

@@ -7,6 +7,7 @@ import sqlite3
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,23 +15,37 @@ from roe.errors import DataError, ParameterError
 from roe.verifier.locks import new_lock
 
 APPLICATION_ID = int.from_bytes(b"ROEv", "big")
-FORMAT = 1
+FORMAT = 2
 WAIT_SECONDS = 120  # for another process's transaction, such as a change of key
 
+SETTINGS = "CREATE TABLE settings (name TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL)"
 SCHEMA = (
-    "CREATE TABLE settings (name TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL)",
     """CREATE TABLE users (
         name TEXT PRIMARY KEY NOT NULL,
         enrolment BLOB NOT NULL,
-        place BLOB NOT NULL,
         attempts INTEGER NOT NULL DEFAULT 0,
         cleared INTEGER NOT NULL DEFAULT 0
     )""",
-    "CREATE TABLE templates (id INTEGER PRIMARY KEY, name TEXT NOT NULL, template BLOB NOT NULL)",
-    "CREATE INDEX users_by_place ON users (place)",
+    """CREATE TABLE templates (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL,
+        template BLOB NOT NULL,
+        recordings INTEGER NOT NULL DEFAULT 1
+    )""",
     "CREATE INDEX templates_by_name ON templates (name)",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
+)
+FROM_FORMAT_1 = (
+    "DROP INDEX templates_by_name",
+    "ALTER TABLE users RENAME TO users_1",
+    "ALTER TABLE templates RENAME TO templates_1",
+    *SCHEMA,
+    "INSERT INTO users (name, enrolment, attempts, cleared) "
+    "SELECT name, enrolment, attempts, cleared FROM users_1",
+    "INSERT INTO templates (id, name, template) SELECT id, name, template FROM templates_1",
+    "DROP TABLE users_1",
+    "DROP TABLE templates_1",
 )
 # hex and CAST give even a damaged value the expected type, so that it fails for its own user alone.
 _USERS = """
@@ -47,6 +62,25 @@ class User(NamedTuple):
     templates: dict[int, bytes]
 
 
+@dataclass(frozen=True)
+class UserStatus:
+    """What ``users[name]`` tells of a `Verifier`'s user.
+
+    Attributes
+    ----------
+    n_recordings : int
+        The recordings that were enrolled or added.
+    failures : int
+        The attempts that have failed since the last one that was accepted, or since `unlock`.
+    is_locked : bool
+        Whether attempts are refused until `unlock`.
+    """
+
+    n_recordings: int
+    failures: int
+    is_locked: bool
+
+
 class Tables:
     """The queries, within one transaction."""
 
@@ -59,7 +93,7 @@ class Tables:
 
     def create(self, settings: dict[str, str]) -> None:
         """Make the tables."""
-        for statement in SCHEMA:
+        for statement in (SETTINGS, *SCHEMA):
             self._execute(statement)
         self.set_settings(settings)
 
@@ -69,6 +103,12 @@ class Tables:
             raise sqlite3.DatabaseError("it is another program's database")
         if self._execute("PRAGMA user_version").fetchone()[0] > FORMAT:
             raise sqlite3.DatabaseError("a later release of roe wrote it")
+
+    def migrate(self) -> None:
+        """Bring a file of an earlier format up to date."""
+        if self._execute("PRAGMA user_version").fetchone()[0] == 1:
+            for statement in FROM_FORMAT_1:
+                self._execute(statement)
 
     def settings(self) -> dict[str, str]:
         """Return the stored settings, by name."""
@@ -99,26 +139,41 @@ class Tables:
         """Return the users who have fewer failures in a row than a limit."""
         return self._users("WHERE attempts - cleared < ?", max_failures)
 
-    def first_users(self, count: int) -> list[User]:
-        """Return the users who come first in the keyed order, in that order."""
-        clause = "ORDER BY place LIMIT ?"
-        users = {user.name: user for user in self._users(clause, count)}
-        order = self._execute(f"SELECT CAST(name AS TEXT) FROM users {clause}", (count,))
-        return [users[name] for (name,) in order]
+    def latest_users(self, count: int, besides: str) -> list[User]:
+        """Return the users who enrolled last, other than one."""
+        return self._users("WHERE name != ? ORDER BY rowid DESC LIMIT ?", besides, count)
 
-    def add_user(self, name: str, enrolment: str, place: bytes) -> None:
+    def status(self, user: User, max_failures: float) -> UserStatus:
+        """Return a user's counts."""
+        query = "SELECT total(recordings) FROM templates WHERE name = ?"
+        recordings = int(self._execute(query, (user.name,)).fetchone()[0])
+        query = "SELECT attempts - cleared FROM users WHERE name = ?"
+        failures = int(self._execute(query, (user.name,)).fetchone()[0])
+        return UserStatus(recordings, failures, failures >= max_failures)
+
+    def most_recordings(self) -> int:
+        """Return the largest number of recordings that one template averages."""
+        query = "SELECT max(CAST(recordings AS INTEGER)) FROM templates"
+        return int(self._execute(query).fetchone()[0] or 0)
+
+    def add_user(self, user: User) -> None:
         """Add a user who has no templates yet."""
-        values = name, bytes.fromhex(enrolment), place
-        self._execute("INSERT INTO users (name, enrolment, place) VALUES (?, ?, ?)", values)
+        values = user.name, bytes.fromhex(user.enrolment)
+        self._execute("INSERT INTO users (name, enrolment) VALUES (?, ?)", values)
 
     def remove_user(self, name: str) -> None:
         """Delete a user, with their templates."""
         self._execute("DELETE FROM users WHERE name = ?", (name,))
         self._execute("DELETE FROM templates WHERE name = ?", (name,))
 
-    def put_template(self, name: str, template: bytes, row: int | None = None) -> None:
-        """Add a template, or replace that of a row."""
-        self._execute("REPLACE INTO templates VALUES (?, ?, ?)", (row, name, template))
+    def add_template(self, user: User, template: bytes, recordings: int) -> None:
+        """Add a template that averages so many recordings."""
+        values = user.name, template, recordings
+        self._execute("INSERT INTO templates (name, template, recordings) VALUES (?, ?, ?)", values)
+
+    def replace_template(self, row: int, template: bytes) -> None:
+        """Replace the bytes of a template."""
+        self._execute("UPDATE templates SET template = ? WHERE id = ?", (template, row))
 
     def count_attempt(self, name: str, max_failures: float) -> int | None:
         """Count an attempt as a failure, and return its number; None if the user is locked."""

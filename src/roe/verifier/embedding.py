@@ -24,10 +24,10 @@ from roe.verifier import voices
 class Embedder:
     """Embeds recordings or, without an encoder, takes embeddings as they are."""
 
-    def __init__(self, encoder: Encoder | None, dim: int, stranger_limit: float) -> None:
+    def __init__(self, encoder: Encoder | None, dim: int, voice_limit: float) -> None:
         self._encoder = encoder
         self._dim = dim
-        self._limit = stranger_limit
+        self._limit = voice_limit
         is_safe = getattr(encoder, "thread_safe", False)
         self._turn: AbstractContextManager[Any] = nullcontext() if is_safe else threading.Lock()
 

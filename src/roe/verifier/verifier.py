@@ -7,7 +7,7 @@ import math
 import reprlib
 import secrets
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -25,31 +25,31 @@ from roe.errors import (
 )
 from roe.keys import Key, as_key
 from roe.templates import Decision, OperatingPoint
-from roe.templates.normalisation import COHORT_SIZE
-from roe.templates.operating_point import normalisation_of, scheme_of, threshold_for
+from roe.templates.adaptation import Adaptation
+from roe.templates.operating_point import scheme_of, threshold_for
 from roe.verifier.binding import Binding
-from roe.verifier.cohort import Cohort
-from roe.verifier.database import Database, Tables, User
+from roe.verifier.database import Database, Tables, User, UserStatus
 from roe.verifier.embedding import Embedder
+from roe.verifier.look_alikes import USERS_TRIED, warn_of_look_alikes
 
 
 class Verifier:
     """A speaker verification system: it enrols users, stores their templates and decides attempts.
 
-    Each recording gets a protected template, and a user's score is the mean over theirs. That
-    score must reach the point's threshold, and also stand out from the same probe's scores against
-    up to 50 other users. From about ten users on, that keeps the false match rate near the
-    calibrated one on channels that calibration never saw.
+    Up to ``point.n_enroll`` recordings are averaged into each protected template, and a user's
+    score is the mean over their templates. An attempt is accepted if that score reaches the point's
+    threshold, so no decision depends on any other user.
 
     Every change is one transaction. Threads may share a verifier, and processes its file.
-    ``name in users``, ``len(users)`` and ``list(users)`` tell who is enrolled.
+    ``name in users``, ``len(users)`` and ``list(users)`` tell who is enrolled, and ``users[name]``
+    gives a `UserStatus`.
 
     Parameters
     ----------
     key : Key
         The service's secret. Save it apart from the file: without it, nobody can log in.
     point : OperatingPoint
-        From `calibrate`. It sets the scheme and the thresholds.
+        From ``calibrate(data).adapt(sample)``. It sets the scheme and the threshold.
     encoder : Encoder, optional
         The one that the point was calibrated for. Without it, "recordings" are embeddings.
     path : str or path, optional
@@ -62,8 +62,9 @@ class Verifier:
     Examples
     --------
     >>> data = roe.datasets.builtin("campp")
-    >>> users = roe.Verifier(roe.Key.generate(), roe.calibrate(data[16:]))
-    >>> users.enroll("alice", data.embeddings[:2])
+    >>> point = roe.calibrate(data[80:], n_enroll=3).adapt(data[:80])  # ten people like the users
+    >>> users = roe.Verifier(roe.Key.from_seed(0), point)
+    >>> users.enroll("alice", data.embeddings[:3])
     >>> users.verify("alice", data.embeddings[7]), users.verify("alice", data.embeddings[8])
     (Decision(accepted=True), Decision(accepted=False))
     """
@@ -76,19 +77,20 @@ class Verifier:
         path: PathLike | None = None,
         max_failures: int | None = 10,
     ) -> None:
-        self._normalisation = normalisation_of(point)
-        assert point.stranger_limits is not None
-        self._limits = point.stranger_limits
+        voice_limit = _adaptation_of(point).voice_limit
         self._point = point
-        self._embedder = Embedder(encoder, point.dim, self._limits.cosine)
+        self._embedder = Embedder(encoder, point.dim, voice_limit)
         self._max_failures = (
             math.inf if max_failures is None else whole(max_failures, "max_failures", 1)
         )
-        self._cohort = Cohort()
-        new_id = secrets.token_bytes(16).hex()
-        encoder_id = _encoder_id(point, encoder)
         self._binding = Binding(
-            new_id, as_key(key), encoder_id, point.dim, scheme_of(point), point.behaviour
+            file_id=secrets.token_bytes(16).hex(),
+            key=as_key(key),
+            encoder=_encoder_id(point, encoder),
+            dim=point.dim,
+            scheme=scheme_of(point),
+            behaviour=point.behaviour,
+            n_enroll=point.n_enroll,
         )
         self._threshold()  # refuses a scheme that has changed, before a file is made for it
         self._database = Database(None if path in (None, ":memory:") else as_path(path))
@@ -97,8 +99,10 @@ class Verifier:
                 tables.create(self._binding.settings())
             tables.check_format()
             stored = tables.settings()
-        self._binding = dataclasses.replace(self._binding, file_id=stored.get("id", ""))
-        self._binding.check(stored, self._database)
+            self._binding = dataclasses.replace(self._binding, file_id=stored.get("id", ""))
+            self._binding.check(stored, self._database)
+            tables.migrate()
+            self._binding.check_recordings(tables.most_recordings())
 
     def enroll(
         self, name: str, recordings: Any, sample_rate: float | None = None, *, replace: bool = False
@@ -111,7 +115,7 @@ class Verifier:
             Compared exactly, and stored in the clear.
         recordings : recording, or list of them
             Anything that an encoder's ``embed`` takes. Without an encoder, embeddings of shape
-            (dim,) or (n, dim).
+            (dim,) or (n, dim). They are averaged in groups of up to ``point.n_enroll``.
         sample_rate : float, optional
             Needed for samples, as in ``embed``.
         replace : bool
@@ -122,9 +126,19 @@ class Verifier:
         TwoVoicesError
             If the recordings seem to hold two people. A recording is searched for a second voice
             if it has 4 s of speech or more.
+
+        Warns
+        -----
+        UserWarning
+            If so many other users would accept this voice that the sample given to `adapt` cannot
+            have been like them. The user is enrolled all the same. This is for the operator alone.
         """
         name = _as_name(name)
         x, _ = self._embedder.enrolment(recordings, sample_rate)
+        with self._tables(write=False) as tables:
+            binding = self._binding
+            others = tables.latest_users(USERS_TRIED, besides=name)
+        scores = _scores(binding, others, x[0])
         user = User(name, secrets.token_bytes(16).hex().upper(), {})
         with self._tables(write=True) as tables:
             if tables.user(name) and not replace:
@@ -133,37 +147,49 @@ class Verifier:
                     "pass replace=True to revoke the old ones."
                 )
             tables.remove_user(name)
-            tables.add_user(name, user.enrolment, self._binding.place(name))
+            tables.add_user(user)
             self._store(tables, user, x)
+        warn_of_look_alikes(scores.values(), self._point)
 
-    def add(self, name: str, recordings: Any, sample_rate: float | None = None) -> None:
+    def add(
+        self, name: str, recordings: Any, sample_rate: float | None = None, *, force: bool = False
+    ) -> None:
         """Add recordings to a user, which makes rejections rarer.
 
-        First make sure that the user is the one who asks. The check for a second voice is far
-        more lenient than `verify`, and counts no attempt. It lets most strangers through under a
-        scheme with many errors, such as `RoE` at the paper's setting.
+        They are stored only if `verify` would accept each of them. The call counts as one attempt.
 
         Parameters
         ----------
         name, recordings, sample_rate
             As in `enroll`.
+        force : bool
+            For an operator who has checked in another way who is speaking. The recordings are not
+            compared with the user's templates, and no attempt is counted. A lock stays.
 
         Raises
         ------
         TwoVoicesError
-            As in `enroll`, and if a recording is a stranger to the user's templates.
+            As in `enroll`, and if `verify` would reject a recording.
+        UnknownUserError, LockedError, TemplateError
+            As in `verify`.
         """
         x, labels = self._embedder.enrolment(recordings, sample_rate)
-        with self._tables(write=True) as tables:
-            user = _enrolled(tables, name)
-            enrolled = self._binding.open(user)
-            for embedding, label in zip(x, labels, strict=True):
-                if enrolled.score(embedding) < self._limits.score:
+        with self._database.lock:
+            checked = None
+            if not force:
+                checked, decisions = self._attempt(name, x)
+                if not all(decisions):
+                    rejected = labels[[one.accepted for one in decisions].index(False)]
                     raise TwoVoicesError(
-                        f"The voice in {label} seems to be another than that enrolled as "
-                        f"{reprlib.repr(name)}. To start afresh, use enroll(..., replace=True)."
+                        f"{rejected} does not sound like the voice enrolled as "
+                        f"{reprlib.repr(name)}, so nothing was added. If you have checked in "
+                        "another way who is speaking, pass force=True."
                     )
-            self._store(tables, user, x)
+            with self._tables(write=True) as tables:
+                user = _enrolled(tables, name)
+                if checked and checked.enrolment != user.enrolment:
+                    raise ParameterError(f"{reprlib.repr(name)} was enrolled anew. Call add again.")
+                self._store(tables, user, x)
 
     def verify(self, name: str, recording: Any, sample_rate: float | None = None) -> Decision:
         """Decide whether a recording is a user's voice.
@@ -188,25 +214,8 @@ class Verifier:
             If the user's templates are damaged. Enrol them again.
         """
         probe = self._embedder.probe(recording, sample_rate)
-        # Other threads wait, or the owner's own attempts under way could add up to a lock.
-        with self._database.lock:
-            with self._tables(write=True) as tables:
-                user = _enrolled(tables, name)
-                number = tables.count_attempt(user.name, self._max_failures)
-                others = tables.first_users(COHORT_SIZE + 1)
-            if number is None:
-                raise LockedError(
-                    f"{reprlib.repr(name)} is locked after {self._max_failures} failures in a row. "
-                    "Check who they are in another way, and call unlock."
-                )
-            score = self._binding.open(user).score(probe)
-            cohort = self._cohort.scores(others, self._binding, probe)
-            accepted = self._accepts(user.name, score, cohort, self._threshold())
-            if accepted:
-                # A change of key since the count must not undo the success, so none is checked.
-                with self._database.transaction(write=True) as tables:
-                    tables.clear_failures(user, until=number)
-        return Decision(score, accepted)
+        _, (decision,) = self._attempt(name, probe[None])
+        return decision
 
     def find(self, recording: Any, sample_rate: float | None = None) -> list[str]:
         """Return the users for whom `verify` would accept a recording, the best match first.
@@ -221,18 +230,13 @@ class Verifier:
             As in `verify`.
         """
         probe = self._embedder.probe(recording, sample_rate)
+        threshold = self._threshold()
         with self._tables(write=False) as tables:
             binding = self._binding
             users = tables.unlocked_users(self._max_failures)
-            cohort = self._cohort.scores(tables.first_users(COHORT_SIZE + 1), binding, probe)
-        scores = {}
-        for user in with_progress(users, "Searching"):
-            with suppress(TemplateError):
-                scores[user.name] = binding.open(user).score(probe)
-        threshold = self._threshold()
-        ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-        candidates = [name for name in ranked if scores[name] >= threshold]
-        return [name for name in candidates if self._accepts(name, scores[name], cohort, threshold)]
+        scores = _scores(binding, with_progress(users, "Searching"), probe)
+        accepted = [name for name in scores if scores[name] >= threshold]
+        return sorted(accepted, key=scores.__getitem__, reverse=True)
 
     def remove(self, name: str) -> None:
         """Remove a user, and overwrite their templates in the file.
@@ -244,7 +248,6 @@ class Verifier:
         """
         with self._tables(write=True) as tables:
             tables.remove_user(_enrolled(tables, name).name)
-            self._cohort = Cohort()
 
     def unlock(self, name: str) -> None:
         """Forget a user's failures.
@@ -280,7 +283,7 @@ class Verifier:
                         except TemplateError:
                             damaged.add(user.name)
                         else:
-                            tables.put_template(user.name, new, row)
+                            tables.replace_template(row, new)
                 tables.set_settings(moved.settings())
             self._binding = moved
         if damaged:
@@ -293,7 +296,10 @@ class Verifier:
     def close(self) -> None:
         """Close the verifier, as leaving a ``with`` block does. A file already has every change."""
         self._database.close()
-        self._cohort = Cohort()
+
+    def __getitem__(self, name: str) -> UserStatus:
+        with self._tables(write=False) as tables:
+            return tables.status(_enrolled(tables, name), self._max_failures)
 
     def __contains__(self, name: object) -> bool:
         with self._tables(write=False) as tables:
@@ -328,13 +334,57 @@ class Verifier:
         binding = self._binding
         return threshold_for(self._point, binding.scheme, binding.dim, 1, ("-", binding.encoder))
 
-    def _store(self, tables: Tables, user: User, x: Array) -> None:
-        for embedding in x:
-            tables.put_template(user.name, self._binding.enroll(user, embedding))
+    def _attempt(self, name: str, probes: Array) -> tuple[User, list[Decision]]:
+        """Count a failure, decide each probe, and forget the failures if all are accepted."""
+        threshold = self._threshold()
+        # Other threads wait, or the owner's own attempts under way could add up to a lock.
+        with self._database.lock:
+            with self._tables(write=True) as tables:
+                user = _enrolled(tables, name)
+                number = tables.count_attempt(user.name, self._max_failures)
+            if number is None:
+                raise LockedError(
+                    f"{reprlib.repr(name)} is locked after {self._max_failures} failures in a row. "
+                    "Check who they are in another way, and call unlock."
+                )
+            scores = [self._binding.score(user, probe) for probe in probes]
+            decisions = [Decision(score, score >= threshold) for score in scores]
+            if all(decisions):
+                # A change of key since the count must not undo the success, so none is checked.
+                with self._database.transaction(write=True) as tables:
+                    tables.clear_failures(user, until=number)
+        return user, decisions
 
-    def _accepts(self, name: str, score: float, cohort: dict[str, float], threshold: float) -> bool:
-        others = [value for other, value in cohort.items() if other != name][:COHORT_SIZE]
-        return bool(self._normalisation.accepts(np.array([score, *others]), threshold)[0])
+    def _store(self, tables: Tables, user: User, x: Array) -> None:
+        for group in np.array_split(x, math.ceil(len(x) / self._point.n_enroll)):
+            tables.add_template(user, self._binding.enroll(user, group), len(group))
+
+
+def _scores(binding: Binding, users: Iterable[User], probe: Array) -> dict[str, float]:
+    """Return a probe's score against each user whose templates can be used."""
+    scores = {}
+    for user in users:
+        with suppress(TemplateError):
+            scores[user.name] = binding.score(user, probe)
+    return scores
+
+
+def _adaptation_of(point: object) -> Adaptation:
+    """Return a point's adaptation, or show how to get a point that has one."""
+    if not isinstance(point, OperatingPoint):
+        raise ParameterError(
+            "A verifier needs the whole OperatingPoint from roe.calibrate(data).adapt(sample), "
+            f"not a {type(point).__name__}."
+        )
+    if point.adaptation is None:
+        age = "" if point.reference else "This point is from before roe 0.5.0. Calibrate again. "
+        raise ParameterError(
+            f"{age}A verifier needs a point that is adapted to its users, because strangers sound "
+            "more alike on some channels than on others. Embed about ten people who are recorded "
+            "as your users will be, and pass point.adapt(sample). If you calibrated on such "
+            "recordings, they are the sample."
+        )
+    return point.adaptation
 
 
 def _is_name(name: object) -> bool:
@@ -356,13 +406,7 @@ def _enrolled(tables: Tables, name: object) -> User:
 
 
 def _encoder_id(point: OperatingPoint, encoder: Encoder | None) -> str:
-    """Return the id of the encoder, or "" if nothing names one, if the point suits a verifier."""
-    if point.n_enroll != 1:
-        raise ParameterError(
-            f"The point is for templates that average n_enroll={point.n_enroll} recordings, and a "
-            "verifier keeps a template for each. Calibrate without n_enroll: that point fits users "
-            "with any number of recordings."
-        )
+    """Return the encoder's id, or "" if nothing names one. Refuse any but the point's encoder."""
     if encoder is None:
         return point.encoder or ""
     encoder = as_encoder(encoder)

@@ -46,7 +46,7 @@ def check_recordings(x: Array, limit: float, labels: Sequence[str]) -> None:
         if unit(side) @ unit(total - side) < limit:
             rest = np.delete(labels, odd)
             raise TwoVoicesError(
-                f"The voice in {_listed([labels[i] for i in odd])} seems to be another than in "
+                f"The voice in {_listed([labels[i] for i in odd])} does not sound like the one in "
                 f"{_listed(list(rest)) if len(rest) == len(odd) else 'the other recordings'}, and "
                 "both could then log in. Give recordings of the user alone."
             )
