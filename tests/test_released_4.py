@@ -2,7 +2,10 @@
 
 import json
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import astuple
 from pathlib import Path
@@ -13,7 +16,7 @@ import pytest
 import roe
 from roe.templates.verification import enroll_with_salt
 
-from support import adapted, population
+from support import adapted, linux_only, population
 from support.custom_schemes import ReliableBits
 
 RELEASED = Path(__file__).with_name("released")
@@ -85,6 +88,32 @@ def test_a_verifiers_file_is_not_migrated_under_a_wrong_key(path, point):
     with pytest.raises(roe.errors.InvalidKeyError):
         roe.Verifier(KEY.derive("wrong"), point, path=path)
     assert Path(path).read_bytes() == (RELEASED / "verifier-1.db").read_bytes()
+
+
+@linux_only
+def test_a_kill_during_the_migration_leaves_the_old_file(path, point, tmp_path):
+    point.save(tmp_path / "point")
+    code = f"""
+import os, roe
+from roe.verifier.tables import Tables
+migrate = Tables.migrate
+def until_killed(self):
+    self._execute("PRAGMA cache_size = 1")  # so that changes reach the file before the commit
+    migrate(self)
+    os.kill(os.getpid(), 9)
+Tables.migrate = until_killed
+point = roe.OperatingPoint.load({str(tmp_path / "point")!r})
+roe.Verifier(roe.Key(bytes(range(32))), point, path={str(path)!r})
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
+    assert Path(path).read_bytes() != (RELEASED / "verifier-1.db").read_bytes()
+    test_a_verifiers_file_is_as_the_manual_describes_it(path)
+    test_a_verifiers_file_keeps_its_users_scores_and_failures(path, point)
+
+
+def test_a_lock_is_stored_when_the_file_is_migrated(path, point):
+    roe.Verifier(KEY, point, path=path)
+    assert roe.Verifier(KEY, point, path=path, max_failures=None)["locked"].is_locked
 
 
 def test_a_verifiers_file_keeps_its_users_scores_and_failures(path, point):

@@ -28,7 +28,7 @@ def verify(_):
 
 
 def verifier(args):
-    """Verify and find 3 s of speech among users in a file, against only embedding it."""
+    """Verify 3 s of speech among users in a file, against only embedding it; find and remove."""
     encoder = load_encoder(args)
     corpus = load_corpus(args.folder)
     data = embed(corpus[:64], args, progress=False)
@@ -47,6 +47,9 @@ def verifier(args):
             verify = partial(users.verify, "owner", samples, 16_000)
             race(f"Verifier.verify, {count:,} users of 3 recordings", verify, embedding, repeats=5)
             print(f"  find takes {seconds(partial(users.find, samples, 16_000)):.2f} s")
+            removal = min(seconds(partial(users.remove, f"user {count - i}")) for i in range(1, 10))
+            size = path.stat().st_size / 1e6
+            print(f"  remove takes {1e3 * removal:.1f} ms, in a file of {size:.2f} MB")
 
 
 def split(_):

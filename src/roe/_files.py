@@ -7,7 +7,7 @@ import os
 import secrets
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -40,10 +40,21 @@ def atomic_write(path: Path, *, private: bool, replace: bool = True) -> Iterator
                 _place_if_free(draft, path)
         finally:
             draft.unlink(missing_ok=True)
+        _sync_folder(target.parent)
     except FileExistsError as error:
         raise DataError(f"{path} exists and is never overwritten. Choose another name.") from error
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _sync_folder(folder: Path) -> None:
+    """Put a new name on disk. Windows and some file systems cannot, and manage without."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def _place_if_free(draft: Path, path: Path) -> None:

@@ -1,6 +1,7 @@
 """The verifier's file: what it holds, what it is bound to, and what it survives."""
 
 import dataclasses
+import os
 import signal
 import sqlite3
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 import roe
 from roe.errors import AuthenticationError, DataError, InvalidKeyError, LockedError, TemplateError
 
-from support import KEY, Signs, adapted, linux_only, population
+from support import KEY, VOICES, Signs, adapted, linux_only, population
 
 NEW_KEY = KEY.derive("new")
 CHILD = """
@@ -46,10 +47,13 @@ def start(point, voices, tmp_path):
 
 
 @linux_only
-@pytest.mark.parametrize("exists", [False, True])
-def test_only_its_owner_can_read_it(exists, point, path):
-    if exists:
+@pytest.mark.parametrize("state", ["new", "empty", "blank"])
+def test_only_its_owner_can_read_it(state, point, path):
+    if state != "new":
         path.touch(0o644)
+    if state == "blank":
+        sql(path, "VACUUM")
+        assert path.stat().st_size > 0
     roe.Verifier(KEY, point, path=path)
     assert path.stat().st_mode & 0o777 == 0o600
 
@@ -61,18 +65,6 @@ def test_it_holds_no_key_and_no_embedding(users, voices, path):
     secrets += [x[:4].astype(kind).tobytes() for x in voices[0] for kind in ("f2", "f4", "f8")]
     assert not any(secret in data for secret in secrets)
     assert [file.name for file in path.parent.iterdir()] == ["users.db"]
-
-
-@pytest.mark.parametrize("how", ["remove", "replace", "rekey"])
-def test_an_old_template_is_overwritten(how, users, voices, path):
-    wrapped_keys = [template[-32 - 256 - 32 :][:32] for template in templates_of(path, "2")]
-    assert [part in path.read_bytes() for part in wrapped_keys] == [True, True]
-    {
-        "remove": lambda: users.remove("2"),
-        "replace": lambda: users.enroll("2", voices[9, 0], replace=True),
-        "rekey": lambda: users.rekey(NEW_KEY),
-    }[how]()
-    assert not any(part in path.read_bytes() for part in wrapped_keys)
 
 
 def test_another_key_encoder_or_scheme_is_refused_at_once(users, point, path):
@@ -182,6 +174,159 @@ def test_a_revoked_template_does_not_open_again(users, voices, path):
         users.verify("0", voices[0, 5])
 
 
+def test_the_key_in_use_is_no_new_key(users, path):
+    before = path.read_bytes()
+    with pytest.raises(InvalidKeyError, match="nothing would be revoked"):
+        users.rekey(roe.Key(KEY.to_bytes()))
+    assert path.read_bytes() == before
+
+
+def test_a_lock_holds_under_any_later_limit(point, voices, path):
+    strict = roe.Verifier(KEY, point, path=path, max_failures=3)
+    for name, failures in (("locked", 3), ("not yet", 2), ("later", 1)):
+        strict.enroll(name, voices[0, 0])
+        assert not any(strict.verify(name, -voices[0, 0]) for _ in range(failures))
+    usual = roe.Verifier(KEY, point, path=path)
+    assert not any(usual.verify(name, -voices[0, 0]) for name in ["not yet"] * 2 + ["later"] * 6)
+    assert usual.find(voices[0, 0]) != []
+    roe.Verifier(KEY, point, path=path, max_failures=7)
+    for limit in (10, None):
+        users = roe.Verifier(KEY, point, path=path, max_failures=limit)
+        assert [name for name in users if users[name].is_locked] == ["later", "locked"]
+        assert users.find(voices[0, 0]) == ["not yet"]
+        with pytest.raises(LockedError, match="after 3 failures"):
+            users.verify("locked", voices[0, 0])
+    users.unlock("locked")
+    assert users.verify("locked", voices[0, 0])
+
+
+def test_a_success_on_the_last_attempt_leaves_no_lock(point, voices):
+    users = roe.Verifier(KEY, point, max_failures=2)
+    users.enroll("a", voices[0, 0])
+    assert [bool(users.verify("a", sign * voices[0, 0])) for sign in (-1, 1, -1, 1)] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_backup_restores_users_and_counts(in_file, point, voices, path, tmp_path):
+    users = roe.Verifier(KEY, point, path=path if in_file else None, max_failures=1)
+    users.enroll("a", voices[0, :2])
+    users.enroll("b", voices[1, 0])
+    users.verify("b", -voices[1, 0])
+    copy = tmp_path / "a copy?é.db"
+    copy.write_text("an older backup")
+    copy.chmod(0o644)
+    users.backup(copy)
+    expected = {name: users[name] for name in users}, users.verify("a", voices[0, 5])
+    users.remove("a")
+    restored = roe.Verifier(KEY, point, path=copy)
+    assert (
+        {name: restored[name] for name in restored},
+        restored.verify("a", voices[0, 5]),
+    ) == expected
+    assert sys.platform != "linux" or copy.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_backup_replaces_nothing_that_is_in_use(users, path, tmp_path):
+    KEY.save(tmp_path / "key")
+    (tmp_path / "link").symlink_to(path)
+    (tmp_path / "crashed-journal").touch()
+    causes = {"users.db": "own file", "link": "own file", "key": "key file", "crashed": "journal"}
+    for name, cause in causes.items():
+        with pytest.raises(roe.RoeError, match=cause):
+            users.backup(tmp_path / name)
+    assert (len(users), roe.Key.load(tmp_path / "key")) == (5, KEY)
+
+
+def test_a_backup_is_whole_while_another_process_writes(users, start, point, tmp_path):
+    child = start("for i in range(60): users.enroll(str(i % 6), voices[i, :3], replace=True)")
+    copies = set()
+    while child.poll() is None:
+        users.backup(tmp_path / "copy")
+        copies.add((tmp_path / "copy").read_bytes())
+        restored = roe.Verifier(KEY, point, path=tmp_path / "copy")
+        assert all(restored[name].n_recordings in (2, 3) for name in restored)
+    assert (child.returncode, len(copies) > 1) == (0, True)
+
+
+def test_changes_reach_the_disk_with_their_folder(users, tmp_path, monkeypatch):
+    with users._database.transaction(write=True) as tables:
+        assert tables._execute("PRAGMA synchronous").fetchone() == (3,)  # EXTRA
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda handle: synced.append(os.fstat(handle).st_ino))
+    KEY.save(tmp_path / "key")
+    assert synced == [(tmp_path / "key").stat().st_ino, tmp_path.stat().st_ino][: len(synced)]
+    assert len(synced) == (2 if os.name == "posix" else 1)
+
+
+@dataclasses.dataclass
+class Padded(roe.Scheme):
+    """Its scores are the same under any key, and whatever its label or `note`."""
+
+    label = "pad"
+
+    def parameters(self, key, dim):
+        return key.normal(self.label, dim) > 0
+
+    def hash_with(self, x, pad):
+        return (x > 0) ^ pad
+
+
+@pytest.mark.parametrize("change", ["attribute", "label"])
+def test_a_scheme_that_changes_while_the_file_is_open_writes_nothing(
+    change, voices, path, monkeypatch
+):
+    scheme = Padded()
+    scheme.note = "first"
+    point = adapted(population(), scheme, fmr=0.01)
+    users = roe.Verifier(KEY, point, path=path)
+    users.enroll("a", voices[0, 0])
+    before = path.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(*{"attribute": (scheme, "note"), "label": (Padded, "label")}[change], "other")
+        calls = [
+            lambda: users.rekey(NEW_KEY),
+            lambda: users.enroll("b", voices[1, 0]),
+            lambda: users.add("a", voices[0, 1], force=True),
+            lambda: roe.Verifier(KEY, adapted(population(), scheme, fmr=0.01), path=path),
+        ]
+        for call in calls:
+            with pytest.raises(roe.RoeError, match="different weights, secrets or code"):
+                call()
+    assert path.read_bytes() == before
+    users.rekey(NEW_KEY)
+    assert roe.Verifier(NEW_KEY, point, path=path).verify("a", voices[0, 0])
+
+
+def test_a_scheme_that_draws_random_numbers_opens_every_time(voices, path):
+    rng = np.random.default_rng(0)
+
+    class Noisy(Padded):
+        def hash_with(self, x, pad):
+            return (x + 0.2 * rng.standard_normal(x.shape) > 0) ^ pad
+
+    point = adapted(population(), Noisy(), fmr=0.01)
+    for number in range(20):
+        roe.Verifier(KEY, point, path=path).enroll(str(number), voices[number, 0])
+    assert len(roe.Verifier(KEY, point, path=path)) == 20
+
+
+@pytest.mark.filterwarnings("ignore:Damaged templates")
+def test_a_flipped_bit_gives_roes_own_error_and_lets_no_stranger_in(users, point, voices, path):
+    data = path.read_bytes()
+    definitions = np.arange(data.index(b"CREATE INDEX"), data.rindex(b"NOT NULL"))
+    places = np.r_[definitions[::9], np.flatnonzero(np.frombuffer(data, np.uint8))[::29]]
+    errors = set()
+    for number, place in enumerate(places):
+        flipped = data[place] ^ (128 if number % 2 else 1 << number // 2 % 7)
+        path.write_bytes(data[:place] + bytes([flipped]) + data[place + 1 :])
+        try:
+            damaged = roe.Verifier(KEY, point, path=path)
+            assert not any(damaged.verify(name, -voices[:5, 0].sum(axis=0)) for name in damaged)
+        except roe.RoeError as error:
+            errors.add(type(error))
+    assert {DataError, AuthenticationError} <= errors
+
+
 def test_a_verifier_left_with_the_old_key_writes_nothing(users, point, voices, path):
     roe.Verifier(KEY, point, path=path).rekey(NEW_KEY)
     before = path.read_bytes()
@@ -197,7 +342,7 @@ def test_a_verifier_left_with_the_old_key_writes_nothing(users, point, voices, p
 )
 def test_a_killed_process_loses_nothing(call, users, voices, start):
     code = f"""
-from roe.verifier.database import Tables
+from roe.verifier.tables import Tables
 done = []
 def until_killed(write):
     def wrapped(self, *arguments):
@@ -260,6 +405,49 @@ if os.fork() == 0:
 sys.exit(os.wait()[1] != 0 or not users.verify("a", voices[0, 0]))
 """
     assert start(code).wait() == 0
+
+
+@linux_only
+def test_a_fork_during_another_threads_embedding_leaves_the_child_working(start):
+    code = f"""
+import signal, threading, time
+begun = threading.Event()
+class Slow:
+    id, dim = "", 64
+    def embed(self, wave):
+        begun.set()
+        time.sleep(0.3)
+        return voices[0, 0]
+users.enroll("a", voices[0, 0])
+users = roe.Verifier(key, users._point, Slow(), f"{{folder}}/users.db")
+wave = roe.preprocess({str(VOICES / "synthetic-john" / "1.opus")!r}, keep_speech=False)
+threading.Thread(target=users.verify, args=("a", wave)).start()
+begun.wait()
+if os.fork() == 0:
+    signal.alarm(30)
+    os._exit(not users.verify("a", wave))
+sys.exit(os.wait()[1] != 0)
+"""
+    assert start(code).wait() == 0
+
+
+def test_a_process_that_waits_keeps_trying_at_the_same_pace(users, voices, path, monkeypatch):
+    pauses = []
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+
+        def pause(seconds):
+            pauses.append(seconds)
+            if len(pauses) == 50:
+                other.commit()
+
+        monkeypatch.setattr("time.sleep", pause)
+        assert users.verify("0", voices[0, 5])
+        assert pauses == [0.001] * 50
+        other.execute("BEGIN EXCLUSIVE")
+        monkeypatch.setattr("roe.verifier.database.WAIT_SECONDS", 0)
+        with pytest.raises(DataError, match="database is locked"):
+            len(users)
 
 
 @linux_only

@@ -10,7 +10,7 @@ never codes, and they may differ by a little more than their own spread.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -127,9 +127,9 @@ class Behaviour:
         if is_builtin(scheme):
             return None
         length = float(f"{np.median(np.linalg.norm(x[:1000].astype(float), axis=1)):.3g}")
-        like = length, bool(x.min() >= 0), n_enroll
-        scores, variance = _repeated(_synthetic_trials(scheme, x.shape[1], *like))
-        return cls(*like, tuple(scores.tolist()), variance)
+        like = cls(length, bool(x.min() >= 0), n_enroll, scores=(), variance=0.0)
+        scores, variance = _repeated(SyntheticPairs(like, scheme, KEY, x.shape[1]).scores)
+        return replace(like, scores=tuple(scores.tolist()), variance=variance)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Behaviour:
@@ -145,24 +145,47 @@ class Behaviour:
 
     def fits(self, scheme: Scheme, dim: int) -> bool:
         """Tell whether a scheme gives these scores."""
-        run = _synthetic_trials(scheme, dim, self.length, self.non_negative, self.n_enroll)
+        run = SyntheticPairs(self, scheme, KEY, dim).scores
         return _agrees(run, np.array(self.scores), self.variance)
 
 
-def _synthetic_trials(
-    scheme: Scheme, dim: int, length: float, non_negative: bool, n_enroll: int
-) -> Callable[[], Array]:
-    """Return a function that scores the fixed pairs, which run from alike to unrelated."""
-    voices = KEY.normal("behaviour/voices", (PAIRS, 1, dim))
-    noise = KEY.normal("behaviour/noise", (PAIRS, n_enroll + 1, dim))
-    draws = voices + np.geomspace(0.1, 3, PAIRS)[:, None, None] * noise
-    x = length * unit(np.abs(draws) if non_negative else draws).astype(np.float32)
-    members = np.arange(PAIRS * n_enroll).reshape(PAIRS, n_enroll)
-    return partial(_score, Keyed(scheme, KEY, dim), x[:, 1:].reshape(-1, dim), members, x[:, 0])
+class SyntheticPairs:
+    """Pairs of an enrolment and a probe that a key fixes. They run from alike to unrelated."""
 
+    def __init__(self, like: Behaviour, scheme: Scheme, key: Key, dim: int) -> None:
+        voices = key.normal("behaviour/voices", (PAIRS, 1, dim))
+        noise = key.normal("behaviour/noise", (PAIRS, like.n_enroll + 1, dim))
+        draws = voices + np.geomspace(0.1, 3, PAIRS)[:, None, None] * noise
+        x = like.length * unit(np.abs(draws) if like.non_negative else draws).astype(np.float32)
+        self._enrolled = x[:, 1:].reshape(-1, dim)
+        self._probes = x[:, 0]
+        self._keyed = Keyed(scheme, key, dim)
 
-def _score(keyed: Keyed, x: Array, members: Array, probes: Array) -> Array:
-    return np.asarray(keyed.score(keyed.enroll(x, members), probes))
+    def codes(self) -> Array:
+        """Return the codes of the enrolments."""
+        members = np.arange(len(self._enrolled)).reshape(PAIRS, -1)
+        return self._keyed.enroll(self._enrolled, members)
+
+    def scores(self, codes: Array | None = None) -> Array:
+        """Score the probes against these codes or, by default, against new ones."""
+        return np.asarray(self._keyed.score(self.codes() if codes is None else codes, self._probes))
+
+    def record(self) -> dict[str, Any]:
+        """Return codes and their scores, as JSON values.
+
+        A change to how a scheme uses its key leaves the scores of new codes as they were. It shows
+        only in the scores of old codes, such as those in stored templates.
+        """
+        codes = self.codes()
+        scores, variance = _repeated(partial(self.scores, codes))
+        stored = {"type": codes.dtype.name, "codes": codes.tolist()}
+        return stored | {"scores": scores.tolist(), "variance": variance}
+
+    def fit(self, record: dict[str, Any]) -> bool:
+        """Tell whether the codes in a `record` still give its scores."""
+        codes = np.array(record["codes"], record["type"]).reshape(PAIRS, -1)
+        scores = np.array(record["scores"], float).reshape(PAIRS)
+        return _agrees(partial(self.scores, codes), scores, real(record["variance"], "variance"))
 
 
 def _repeated(run: Callable[[], Array]) -> tuple[Array, float]:

@@ -7,21 +7,24 @@ import math
 import reprlib
 from dataclasses import asdict, dataclass
 
-from roe._checks import Array
+from roe._checks import Array, described
 from roe.errors import DataError, InvalidKeyError, ParameterError, TemplateError
 from roe.keys import Key
 from roe.schemes import Scheme
-from roe.schemes.checks import Behaviour
+from roe.schemes.checks import Behaviour, SyntheticPairs
 from roe.schemes.description import Description
 from roe.templates import Template, enroll, rekey, verify
 from roe.templates.format import Context
-from roe.verifier.database import User
+from roe.verifier.tables import Tables, User
+
+TEST_CODES = "test codes"
 
 
 @dataclass(frozen=True)
 class Binding:
     """Makes and opens the templates of one file. `encoder` is "" if nothing names one."""
 
+    place: str  # the file's name, for messages
     file_id: str
     key: Key
     encoder: str
@@ -32,47 +35,50 @@ class Binding:
 
     def settings(self) -> dict[str, str]:
         """Return the settings to store. They reveal neither the key nor a scheme's secret."""
-        description = Description(self.scheme)
         return {
             "id": self.file_id,
             "key check": self._check("verifier/key"),
             "encoder": self.encoder,
             "dim": str(self.dim),
-            "scheme": description.stored.decode(),
-            "scheme check": self._check("verifier/scheme", description.authenticated[0]),
+            "scheme": Description(self.scheme).stored.decode(),
+            "scheme check": self._scheme_check(),
             "behaviour": json.dumps(self.behaviour and asdict(self.behaviour)),
         }
 
-    def check_key(self, stored: dict[str, str], place: object) -> None:
-        """Refuse a file that is under another key."""
-        if stored.get("key check") != self._check("verifier/key"):
-            raise InvalidKeyError(
-                f"The users in {place} are under another key. Open the verifier with the key that "
-                "made the file, or with that of its last rekey."
-            )
+    def test_codes(self) -> dict[str, str]:
+        """Return the further setting of a custom scheme: codes that it must go on scoring alike."""
+        if self.behaviour is None:
+            return {}
+        return {TEST_CODES: json.dumps(self._test_pairs(self.behaviour).record())}
 
-    def check(self, stored: dict[str, str], place: object) -> None:
+    def check_key(self, tables: Tables) -> None:
+        """Refuse a file that is under another key, or a scheme whose attributes have changed."""
+        if tables.setting("key check") != self._check("verifier/key"):
+            raise InvalidKeyError(
+                f"The users in {self.place} are under another key. Open the verifier with the key "
+                "that made the file, or with that of its last rekey."
+            )
+        if tables.setting("scheme check") != self._scheme_check():
+            raise self._other_scheme(tables)
+
+    def check(self, tables: Tables) -> None:
         """Refuse a file that was made with another key, encoder or scheme."""
         own = self.settings()
-        if missing := sorted(own.keys() - stored.keys()):
-            raise DataError(f"{place} is damaged: its settings lack {missing}. Restore a backup.")
-        self.check_key(stored, place)
+        stored = {name: tables.setting(name) for name in own}
+        if missing := sorted(name for name in own if stored[name] is None):
+            raise DataError(f"{self.place} is damaged: it lacks {missing}. Restore a backup.")
+        self.check_key(tables)
         if (stored["encoder"], stored["dim"]) != (own["encoder"], own["dim"]):
             then, now = (
                 f"{one['encoder'] or 'an unnamed encoder'} ({one['dim']} dimensions)"
                 for one in (stored, own)
             )
             raise ParameterError(
-                f"The users in {place} were enrolled with the encoder {then}, not {now}. Use that "
-                "encoder and a point for it, or enrol everyone again in a new file."
+                f"The users in {self.place} were enrolled with the encoder {then}, not {now}. Use "
+                "that encoder and a point for it, or enrol everyone again in a new file."
             )
-        if stored["scheme check"] != own["scheme check"] or not self._behaves_as(stored, place):
-            alike = "the same class, with different weights, secrets or code"
-            now = alike if stored["scheme"] == own["scheme"] else own["scheme"]
-            raise ParameterError(
-                f"The users in {place} were enrolled with the scheme {stored['scheme']}, and the "
-                f"point is for {now}. Calibrate for the scheme of the file."
-            )
+        if not self._scores_as_before(tables):
+            raise self._other_scheme(tables)
 
     def check_recordings(self, count: int) -> None:
         """Refuse a template that averages more recordings than the threshold allows for."""
@@ -111,13 +117,37 @@ class Binding:
         self.check_recordings(max(one.n_enroll or 1 for one in templates))
         return math.fsum(scores) / len(scores)
 
-    def _behaves_as(self, stored: dict[str, str], place: object) -> bool:
+    def _scores_as_before(self, tables: Tables) -> bool:
         try:
-            record = json.loads(stored["behaviour"])
-            behaviour = record and Behaviour.from_record(record)
-        except (ValueError, TypeError, LookupError) as error:
-            raise DataError(f"The settings in {place} are damaged. Restore a backup.") from error
-        return not behaviour or behaviour.fits(self.scheme, self.dim)
+            record = json.loads(tables.setting("behaviour") or "")
+            if not record:
+                return True
+            behaviour = Behaviour.from_record(record)
+            codes = json.loads(tables.setting(TEST_CODES) or "null")  # format 1 has none
+            return behaviour.fits(self.scheme, self.dim) and (
+                codes is None or self._test_pairs(behaviour).fit(codes)
+            )
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
+            raise DataError(
+                f"The scheme cannot be checked against {self.place}: {described(error)}. Either "
+                "its code has changed, or the file is damaged."
+            ) from error
+
+    def _test_pairs(self, behaviour: Behaviour) -> SyntheticPairs:
+        key = self.key.derive("verifier/test codes", self.file_id)
+        return SyntheticPairs(behaviour, self.scheme, key, self.dim)
+
+    def _other_scheme(self, tables: Tables) -> ParameterError:
+        then = tables.setting("scheme")
+        now = Description(self.scheme).stored.decode()
+        now = "the same class, with different weights, secrets or code" if now == then else now
+        return ParameterError(
+            f"The users in {self.place} were enrolled with the scheme {then}, and the point is for "
+            f"{now}. Use the file's scheme as it was, and a point for it."
+        )
+
+    def _scheme_check(self) -> str:
+        return self._check("verifier/scheme", Description(self.scheme).authenticated[0])
 
     def _context(self, user: User) -> Context:
         return user.name, self.encoder, self.file_id, user.enrolment

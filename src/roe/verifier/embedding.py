@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any
@@ -19,6 +18,7 @@ from roe.encoders.protocol import Encoder, embed_waves
 from roe.errors import AudioError, ParameterError
 from roe.templates.verification import as_probe
 from roe.verifier import voices
+from roe.verifier.locks import new_lock
 
 
 class Embedder:
@@ -29,7 +29,7 @@ class Embedder:
         self._dim = dim
         self._limit = voice_limit
         is_safe = getattr(encoder, "thread_safe", False)
-        self._turn: AbstractContextManager[Any] = nullcontext() if is_safe else threading.Lock()
+        self._turn: AbstractContextManager[Any] = nullcontext() if is_safe else new_lock()
 
     def probe(self, given: Any, sample_rate: float | None) -> Array:
         """Return the embedding of one recording."""

@@ -17,6 +17,7 @@ from roe._checks import Array, PathLike, as_path, some, whole
 from roe._work import with_progress
 from roe.encoders.protocol import Encoder, as_encoder
 from roe.errors import (
+    InvalidKeyError,
     LockedError,
     ParameterError,
     TemplateError,
@@ -27,10 +28,11 @@ from roe.keys import Key, as_key
 from roe.templates import Decision, OperatingPoint
 from roe.templates.adaptation import Adaptation
 from roe.templates.operating_point import scheme_of, threshold_for
-from roe.verifier.binding import Binding
-from roe.verifier.database import Database, Tables, User, UserStatus
+from roe.verifier.binding import TEST_CODES, Binding
+from roe.verifier.database import Database
 from roe.verifier.embedding import Embedder
 from roe.verifier.look_alikes import USERS_TRIED, warn_of_look_alikes
+from roe.verifier.tables import Tables, User, UserStatus
 
 
 class Verifier:
@@ -57,7 +59,8 @@ class Verifier:
         refused if it was made with another key, encoder or scheme. By default the users are kept
         in memory.
     max_failures : int or None
-        After so many failures in a row, a user is locked until `unlock`. None never locks.
+        After so many failures in a row, a user is locked until `unlock`, whatever limit the file is
+        opened with later. None locks nobody new.
 
     Examples
     --------
@@ -83,7 +86,9 @@ class Verifier:
         self._max_failures = (
             math.inf if max_failures is None else whole(max_failures, "max_failures", 1)
         )
+        file = None if path in (None, ":memory:") else as_path(path)
         self._binding = Binding(
+            place=str(file or "memory"),
             file_id=secrets.token_bytes(16).hex(),
             key=as_key(key),
             encoder=_encoder_id(point, encoder),
@@ -93,16 +98,9 @@ class Verifier:
             n_enroll=point.n_enroll,
         )
         self._threshold()  # refuses a scheme that has changed, before a file is made for it
-        self._database = Database(None if path in (None, ":memory:") else as_path(path))
+        self._database = Database(file)
         with self._database.transaction(write=True) as tables:
-            if tables.is_blank():
-                tables.create(self._binding.settings())
-            tables.check_format()
-            stored = tables.settings()
-            self._binding = dataclasses.replace(self._binding, file_id=stored.get("id", ""))
-            self._binding.check(stored, self._database)
-            tables.migrate()
-            self._binding.check_recordings(tables.most_recordings())
+            self._open(tables)
 
     def enroll(
         self, name: str, recordings: Any, sample_rate: float | None = None, *, replace: bool = False
@@ -141,12 +139,15 @@ class Verifier:
         scores = _scores(binding, others, x[0])
         user = User(name, secrets.token_bytes(16).hex().upper(), {})
         with self._tables(write=True) as tables:
+            self._binding.check(tables)
             if tables.user(name) and not replace:
                 raise ParameterError(
                     f"{reprlib.repr(name)} is enrolled already. Use add for more recordings, or "
                     "pass replace=True to revoke the old ones."
                 )
-            tables.remove_user(name)
+            if tables.user(name):
+                tables.remove_user(name)
+                tables.rewrite()
             tables.add_user(user)
             self._store(tables, user, x)
         warn_of_look_alikes(scores.values(), self._point)
@@ -186,6 +187,7 @@ class Verifier:
                         "another way who is speaking, pass force=True."
                     )
             with self._tables(write=True) as tables:
+                self._binding.check(tables)
                 user = _enrolled(tables, name)
                 if checked and checked.enrolment != user.enrolment:
                     raise ParameterError(f"{reprlib.repr(name)} was enrolled anew. Call add again.")
@@ -239,7 +241,7 @@ class Verifier:
         return sorted(accepted, key=scores.__getitem__, reverse=True)
 
     def remove(self, name: str) -> None:
-        """Remove a user, and overwrite their templates in the file.
+        """Remove a user. The whole file is written again, so that no byte of theirs is left.
 
         Parameters
         ----------
@@ -248,6 +250,7 @@ class Verifier:
         """
         with self._tables(write=True) as tables:
             tables.remove_user(_enrolled(tables, name).name)
+            tables.rewrite()
 
     def unlock(self, name: str) -> None:
         """Forget a user's failures.
@@ -274,8 +277,14 @@ class Verifier:
         """
         damaged = set()
         with self._database.lock:
-            moved = dataclasses.replace(self._binding, key=as_key(new_key))
+            if as_key(new_key) == self._binding.key:
+                raise InvalidKeyError(
+                    "The new key is the one in use, so nothing would be revoked. Pass a key from "
+                    "roe.Key.generate()."
+                )
+            moved = dataclasses.replace(self._binding, key=new_key)
             with self._tables(write=True) as tables:
+                self._binding.check(tables)
                 for user in with_progress(tables.users(), "Changing the key"):
                     for row, old in user.templates.items():
                         try:
@@ -284,7 +293,8 @@ class Verifier:
                             damaged.add(user.name)
                         else:
                             tables.replace_template(row, new)
-                tables.set_settings(moved.settings())
+                tables.set_settings(moved.settings() | moved.test_codes())
+                tables.rewrite()
             self._binding = moved
         if damaged:
             warnings.warn(
@@ -292,6 +302,19 @@ class Verifier:
                 f"users, or enrol them again:{some(sorted(damaged))}",
                 stacklevel=2,
             )
+
+    def backup(self, path: PathLike) -> None:
+        """Write a consistent copy of the users, even while other processes change them.
+
+        Open the copy with the same key to restore them. On POSIX systems, only its owner can read
+        it. It keeps the users who are removed later, so destroy old copies.
+
+        Parameters
+        ----------
+        path : str or path
+            An earlier file of this name is replaced once the copy is whole.
+        """
+        self._database.backup(as_path(path))
 
     def close(self) -> None:
         """Close the verifier, as leaving a ``with`` block does. A file already has every change."""
@@ -322,11 +345,25 @@ class Verifier:
     def __repr__(self) -> str:
         return f"Verifier({self._binding.scheme!r}, in {self._database})"
 
+    def _open(self, tables: Tables) -> None:
+        """Make the tables, or check them and bring them up to date."""
+        if tables.is_blank():
+            self._database.make_private()
+            tables.create(self._binding.settings())
+        tables.check()
+        self._binding = dataclasses.replace(self._binding, file_id=tables.setting("id") or "")
+        self._binding.check(tables)
+        tables.migrate()
+        if self._binding.behaviour and tables.setting(TEST_CODES) is None:
+            tables.set_settings(self._binding.settings() | self._binding.test_codes())
+        self._binding.check_recordings(tables.most_recordings())
+        tables.lock(self._max_failures)
+
     @contextmanager
     def _tables(self, *, write: bool) -> Iterator[Tables]:
-        """Begin a transaction, unless another process has changed the key."""
+        """Begin a transaction, unless the file's key or the scheme's attributes have changed."""
         with self._database.transaction(write=write) as tables:
-            self._binding.check_key(tables.settings(), self._database)
+            self._binding.check_key(tables)
             yield tables
 
     def _threshold(self) -> float:
@@ -341,11 +378,12 @@ class Verifier:
         with self._database.lock:
             with self._tables(write=True) as tables:
                 user = _enrolled(tables, name)
-                number = tables.count_attempt(user.name, self._max_failures)
+                number = tables.count_attempt(user, self._max_failures)
             if number is None:
+                failures = self[name].failures
                 raise LockedError(
-                    f"{reprlib.repr(name)} is locked after {self._max_failures} failures in a row. "
-                    "Check who they are in another way, and call unlock."
+                    f"{reprlib.repr(name)} is locked after {failures} failures in a row. Check who "
+                    "they are in another way, and call unlock."
                 )
             scores = [self._binding.score(user, probe) for probe in probes]
             decisions = [Decision(score, score >= threshold) for score in scores]
