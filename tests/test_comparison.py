@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import roe
+from roe.comparison.measuring import _after_built_in
+from roe.schemes.registry import standalone_schemes
 
 from support import population
 from support.custom_schemes import ReliableBits
@@ -29,6 +31,20 @@ def test_the_table_and_the_figure_hold_the_measured_figures():
     ]
     with pytest.raises(roe.RoeError, match="schemes is empty"):
         roe.compare_schemes(data, [])
+
+
+def test_a_name_never_replaces_another_row():
+    data = population()
+    for name in ("BioHash", "Unprotected cosine"):
+        with pytest.raises(roe.RoeError, match=f"The name '{name}' is"):
+            roe.compare_schemes(data, {name: roe.BioHash(m=8)}, with_built_in=True)
+    with pytest.raises(roe.RoeError, match="one name twice"):
+        roe.compare_schemes(data, {1: roe.BioHash(), "1": roe.RoE()})
+    named = _after_built_in({"BioHash": roe.BioHash(), "Mine": roe.BioHash(m=8)})
+    assert list(named.values()) == [
+        *(kind() for kind in standalone_schemes().values()),
+        roe.BioHash(m=8),
+    ]
 
 
 def test_a_note_on_ties_is_kept_whatever_the_scheme_is_called():

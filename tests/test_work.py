@@ -5,9 +5,13 @@ import threading
 import time
 from functools import partial
 
+import joblib
+import pytest
+
+import roe
 from roe import _work
 
-from support import python
+from support import VOICES, Bands, population, python
 
 
 def test_tasks_run_side_by_side_and_are_taken_only_a_little_ahead():
@@ -20,6 +24,25 @@ def test_tasks_run_side_by_side_and_are_taken_only_a_little_ahead():
     assert next(results) == 0
     assert len(taken) == 5
     assert list(results) == list(range(1, 50))
+
+
+def test_a_joblib_backend_that_cannot_stream_is_refused_by_name():
+    data = population(8, 4)
+    calls = [
+        lambda: roe.evaluate(data, []),
+        lambda: roe.evaluation.identify(data, []),
+        lambda: roe.privacy.audit(data, roe.BioHash(), fmr=0.1, progress=False),
+        lambda: roe.compare_schemes(data, roe.BioHash(), progress=False),
+        lambda: roe.datasets.embed(roe.datasets.folder(VOICES), Bands(), progress=False),
+    ]
+    for call in calls:
+        with (
+            joblib.parallel_config("multiprocessing", n_jobs=2),
+            pytest.raises(roe.RoeError, match='use backend="loky"'),
+        ):
+            call()
+    with joblib.parallel_config("threading", n_jobs=2):
+        assert calls[0]().baseline.eer == roe.evaluate(data, [], n_jobs=1).baseline.eer
 
 
 def test_only_long_work_shows_a_bar(monkeypatch, capsys):

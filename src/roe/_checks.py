@@ -22,6 +22,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_PATH = 4096
 MAX_SHOWN = 300
+MISSING = ("nan", "None", "<NA>", "NaT")  # as text
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -51,7 +52,8 @@ def _without_tensors(value: Any) -> Any:
 
 
 def as_labels(value: Any, name: str, count: int) -> Array:
-    """Return one text label for each of `count` items."""
+    """Return one text label for each of `count` items, by position."""
+    check_in_order(value, name)
     labels = as_text(value, name)
     if labels.shape != (count,):
         raise ParameterError(f"{name} must have shape ({count},), one each, not {labels.shape}.")
@@ -70,10 +72,42 @@ def as_text(value: Any, name: str) -> Array:
         text = text.reshape(given.shape)
     except ValueError as error:
         raise ParameterError(f"{name} must be a rectangular array of names: {error}") from error
-    for place in np.flatnonzero(np.isin(text, ("nan", "None", "<NA>", "NaT"))):
-        if not isinstance(given.flat[place], str | bytes):
+    for place in np.flatnonzero(np.isin(text, MISSING)):
+        if is_missing(given.flat[place]):
             raise _missing(name, int(place))
     return text
+
+
+def is_missing(value: object) -> bool:
+    """Tell whether this is None, NaN or one of pandas' missing values."""
+    return not isinstance(value, str) and str(value) in MISSING
+
+
+def index_of(value: Any) -> Any:
+    """Return the index of the rows of a pandas or xarray object, and None for anything else."""
+    if hasattr(value, "indexes") and value.ndim:
+        return value.get_index(value.dims[0])
+    index = getattr(value, "index", None)
+    return index if hasattr(index, "equals") else None
+
+
+def is_in_order(value: Any, rows: Any = None) -> bool:
+    """Tell whether a value has the index of `rows` or, if that has none, the default index."""
+    index = index_of(value)
+    if index is None:
+        return False
+    if index_of(rows) is not None:
+        return bool(index.equals(index_of(rows)))
+    return np.array_equal(index, np.arange(len(index)))
+
+
+def check_in_order(value: Any, name: str, rows: Any = None) -> None:
+    """Refuse to take by position a value whose index may give another order."""
+    if index_of(value) is not None and not is_in_order(value, rows):
+        raise ParameterError(
+            f"{name} is taken by position, and has an index of its own, which may give another "
+            "order. Put it in the right order, and pass its .to_numpy()."
+        )
 
 
 def _name(value: object) -> object:
@@ -89,6 +123,8 @@ def _missing(name: str, place: int) -> ParameterError:
 def as_selection(which: Any, count: int, name: str) -> Array:
     """Return the row numbers that a mask, a slice or row numbers pick."""
     index = which if isinstance(which, slice) else np.atleast_1d(as_array(which, name))
+    if getattr(index, "dtype", None) == np.dtype(bool):
+        check_in_order(which, name)
     try:
         rows: Array = np.arange(count)[index]
     except (IndexError, TypeError) as error:
@@ -111,10 +147,13 @@ def choices(value: Any, name: str, allowed: Iterable[str]) -> list[str]:
 
 
 def by_name(value: Any, name: str) -> Mapping[str, Any]:
-    """Return a mapping with its keys as text."""
-    if not isinstance(value, Mapping):
+    """Return a mapping, or the columns of a data frame, with the keys as text."""
+    if not isinstance(value, Mapping) and not hasattr(value, "columns"):
         raise ParameterError(f'{name} must be a dict by name, as in {{"Mine": ...}}.')
-    return {str(key): item for key, item in value.items()}
+    pairs = [(str(key), item) for key, item in value.items()]
+    if len(dict(pairs)) < len(pairs):
+        raise ParameterError(f"{name} has one name twice: {[key for key, _ in pairs]}.")
+    return dict(pairs)
 
 
 def named_functions(given: Any, kind: str, taken: Iterable[str]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+from roe.errors import ParameterError
+
 Item = TypeVar("Item")
 
 QUIET_SECONDS = 3
@@ -42,6 +44,18 @@ def in_threads(
         yield from (future.result() for future in pending)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def parallel(n_jobs: int | None) -> Any:
+    """Return a joblib.Parallel that yields its results as they come, in order."""
+    import joblib
+
+    if not joblib.parallel.get_active_backend()[0].supports_return_generator:
+        raise ParameterError(
+            "This joblib backend cannot return results as they come. In joblib.parallel_config, "
+            'use backend="loky" for processes, "threading" or "dask".'
+        )
+    return joblib.Parallel(n_jobs, return_as="generator")
 
 
 def usual_processes(most: int) -> int | None:

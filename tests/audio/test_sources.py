@@ -9,7 +9,10 @@ import tarfile
 import traceback
 import tracemalloc
 import zipfile
+from functools import partial
+from types import SimpleNamespace
 
+import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,6 +133,47 @@ def test_no_message_holds_a_recording_or_an_embedding(speech, ge2e):
         assert "0.1234" not in printed
 
 
+def test_hugging_faces_undecoded_form_is_its_bytes_or_its_path(ge2e):
+    path = PATHS[0]
+    forms = [{"bytes": path.read_bytes(), "path": "a.opus"}, {"bytes": None, "path": str(path)}]
+    np.testing.assert_array_equal(ge2e.embed(forms), ge2e.embed([path, path]))
+    np.testing.assert_array_equal(ge2e.embed(forms[0]), ge2e.embed(path))
+    with pytest.raises(AudioError, match="not a recording"):
+        ge2e.embed({"bytes": None, "path": None})
+
+
+def test_a_decoder_is_asked_for_its_samples(samples, ge2e):
+    frames = SimpleNamespace(data=torch.tensor(samples)[None], sample_rate=22_050)
+    decoder = SimpleNamespace(get_all_samples=lambda: frames)
+    np.testing.assert_array_equal(ge2e.embed([decoder])[0], ge2e.embed(samples, 22_050))
+
+
+def test_hugging_faces_own_forms(ge2e):
+    pytest.importorskip("torchcodec")
+    audio = pytest.importorskip("datasets.features").Audio()
+    stored = [audio.encode_example(one) for one in (PATHS[0].read_bytes(), str(PATHS[1]))]
+    for forms in (stored, list(map(audio.decode_example, stored))):
+        assert cosine(ge2e.embed(forms), ge2e.embed(PATHS)).min() > 0.99
+        assert cosine(ge2e.embed(forms[1]), ge2e.embed(PATHS[1])) > 0.99
+
+
+@pytest.mark.parametrize("preprocess", [True, False])
+def test_pyannotes_channel_picks_one_side(preprocess, speech, ge2e):
+    other = np.array(roe.load_audio(VOICES / "synthetic-cori" / "1.opus"))[: len(speech)]
+    call = {"waveform": torch.tensor(np.array([speech, other, 0 * other])), "sample_rate": 16_000}
+    embed = partial(ge2e.embed, preprocess=preprocess)
+    for channel, side in enumerate((np.array(speech), other)):
+        named = call | {"channel": channel}
+        np.testing.assert_array_equal(roe.load_audio(named), side)
+        np.testing.assert_array_equal(embed(named), embed(side, 16_000))
+        np.testing.assert_array_equal(embed([named], channel=channel)[0], embed(side, 16_000))
+        with pytest.raises(AudioError, match=f"names its channel {channel}"):
+            embed(named, channel=1 - channel)
+    for channel, cause in ((3, "no channel=3"), ("random", "must be a whole number")):
+        with pytest.raises(roe.RoeError, match=cause):
+            embed(call | {"channel": channel})
+
+
 def test_interleaved_stereo_is_refused_until_it_is_reshaped(speech, ge2e):
     left = np.array(speech)
     for right in stereo_forms(left, np.random.default_rng(0)):
@@ -158,7 +202,9 @@ def test_mono_with_a_strong_top_is_not_taken_for_interleaved(speech):
     whine = wave + 0.3 * wave.std() * np.cos(0.98 * np.pi * places)
     interpolated = np.interp(places / 2, places, wave)
     others = np.clip(30 * wave, -1, 1), 0 * wave, places == 5000, np.sin(np.pi * places * 3 / 8)
-    for mono in (np.diff(wave), whine, interpolated, *others):
+    envelope = np.convolve(np.abs(wave), np.hanning(400) / 200, "same")
+    hiss = wave + envelope * np.diff(normal(len(wave) + 16), 16) / 20_000  # it follows the voice
+    for mono in (np.diff(wave), whine, hiss, interpolated, *others):
         assert not is_interleaved(mono)
 
 
@@ -172,6 +218,7 @@ def test_interleaving_is_told_from_mono_on_real_speech(rate):
         wave = soxr.resample(np.array(roe.load_audio(path)), 16_000, rate)
         assert not is_interleaved(wave), path
         assert not is_interleaved(wave[rate // 2 : rate * 3 // 2]), path
+        assert not is_interleaved(wave[1:] - 0.97 * wave[:-1]), path  # pre-emphasis
         if number % 8 == 0:
             found += [is_interleaved(np.c_[wave, one].ravel()) for one in stereo_forms(wave, rng)]
             found.append(is_interleaved(np.c_[noisy(wave, rng), noisy(wave, rng)].ravel()))
@@ -238,6 +285,25 @@ def test_half_of_a_file_is_refused(container, codec, speech):
     assert len(roe.load_audio(data)) >= len(speech)
     with pytest.raises(AudioError, match="cut off"):
         roe.load_audio(data[: len(data) // 2])
+
+
+def test_joined_wma_files_are_refused(speech):
+    data = encode(speech, "asf", "wmav2")
+    assert len(roe.load_audio(data)) == pytest.approx(len(speech), rel=0.03)
+    with pytest.raises(AudioError, match="several whole files"):
+        roe.load_audio(2 * data)
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"), [("wav", "pcm_s16le"), ("aiff", "pcm_s16be"), ("flv", "aac")]
+)
+def test_a_header_without_samples_is_empty(container, codec):
+    file = io.BytesIO()
+    with av.open(file, "w", container) as output:
+        output.add_stream(codec, rate=16_000, layout="mono")
+        output.start_encoding()
+    with pytest.raises(AudioError, match="is empty: it has no samples"):
+        roe.load_audio(file.getvalue())
 
 
 def test_the_limit_on_length_is_for_each_segment_and_not_for_its_file(speech, tmp_path):

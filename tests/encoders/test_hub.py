@@ -136,7 +136,15 @@ def test_the_clients_own_timeout_decides_how_long_to_wait(hub, filename, onnx, m
     monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.1)
     hub.is_stalled = True
     with pytest.raises(ModelError, match="Timeout"):
-        load("someone/other")
+        load("someone/other", filename=filename)
+
+
+def test_a_hub_that_stalls_is_given_up_after_three_short_waits(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.1)
+    hub.is_stalled = True
+    with pytest.raises(ModelError, match="Timeout"):
+        roe.RawNet3.from_pretrained()
+    assert len(hub.requests) <= 3
 
 
 @needs_retries

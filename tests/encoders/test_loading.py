@@ -33,6 +33,34 @@ def test_the_trainers_checkpoints(prefix, state, rawnet3, tmp_path, monkeypatch)
         )
 
 
+def test_weights_from_wrappers_load_under_their_prefix(state, rawnet3, tmp_path):
+    network = roe.nn.RawNet3()
+    network.load_state_dict(
+        {name: state[name] for name in network.state_dict() if name in state}, strict=False
+    )
+    averaged = torch.optim.swa_utils.AveragedModel(network).state_dict()
+    compiled = {f"_orig_mod.{name}": tensor for name, tensor in state.items()}
+    within = {f"system.encoder.{name}": tensor for name, tensor in compiled.items()}
+    lightning = {"epoch": 1, "state_dict": within | {"system.loss.weight": torch.ones(7, 256)}}
+    assert [load(one, tmp_path).id for one in (averaged, compiled, lightning)] == [rawnet3.id] * 3
+    with pytest.raises(roe.RoeError, match=r"several networks.*\['module.', 'system.encoder.'\]"):
+        roe.RawNet3(averaged | within)
+    with pytest.raises(roe.RoeError, match="fc7.weight is unexpected"):
+        roe.RawNet3(averaged | {"module.fc7.weight": torch.ones(1)})
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_checkpoint_from_lightning_itself(tmp_path):
+    lightning = pytest.importorskip("lightning")
+    system = lightning.LightningModule()
+    system.encoder, system.loss = torch.compile(roe.nn.RawNet3()), torch.nn.Linear(256, 7)
+    trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
+    trainer.strategy.connect(system)
+    trainer.save_checkpoint(tmp_path / "last.ckpt")
+    expected = roe.RawNet3(system.encoder._orig_mod.state_dict()).id
+    assert roe.RawNet3.from_pretrained(tmp_path / "last.ckpt").id == expected
+
+
 def test_the_trainers_options_that_show_in_shapes(state):
     changed = {f"fc6.{part}": state[f"fc6.{part}"][:100] for part in ("weight", "bias")}
     one = {f"attention.3.{part}": state[f"attention.3.{part}"][:1] for part in ("weight", "bias")}

@@ -11,6 +11,7 @@ import pytest
 
 import roe
 from roe.encoders import base
+from roe.encoders.onnx_session import import_runtime
 from roe.errors import ModelError
 
 from support import VOICES, cosine, linux_only, normal, plain, python
@@ -149,3 +150,15 @@ def test_threads_and_forked_processes(onnx, speech):
         found = [*threads.map(onnx.embed, [speech] * 8)]
         found += pool.map_async(onnx.embed, [speech] * 2).get(60)
     np.testing.assert_array_equal(found, [onnx.embed(speech)] * 10)
+
+
+def test_cuda_picks_its_convolutions_by_heuristic(graph, monkeypatch):
+    runtime, asked = import_runtime(), []
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(
+        runtime, "InferenceSession", lambda *given, **_: asked.extend(given[2]) or 1 / 0
+    )
+    with pytest.raises(roe.RoeError):
+        roe.OnnxEncoder.from_pretrained(graph, device="cuda:1")
+    ((_, options),) = asked
+    assert (options["device_id"], options["cudnn_conv_algo_search"]) == (1, "HEURISTIC")

@@ -28,7 +28,7 @@ def test_conditions_share_one_threshold():
     )
     assert [found[f"{n} %"] / 100 for n in ("EER", "FMR", "FNMR")] == pytest.approx(expected)
     assert found["FNMR %"] > easy["FNMR %"]
-    with pytest.raises(roe.RoeError, match="239 probes have no condition"):
+    with pytest.raises(roe.RoeError, match="239 recordings have no condition"):
         result.by(conditions={"0": "a"})
 
 

@@ -44,9 +44,7 @@ def test_labels_with_the_ids_as_their_index_are_taken_by_id():
         np.testing.assert_array_equal(
             Embeddings(DATA.embeddings, DATA.ids, groups).speakers, DATA.groups
         )
-    by_position = pd.Series(DATA.groups, np.arange(len(DATA))[::-1])  # as in a sorted frame
-    np.testing.assert_array_equal(DATA.with_groups(by_position).groups, DATA.groups)
-    with pytest.raises(DataError, match="groups is by id, and lacks 1 of them"):
+    with pytest.raises(DataError, match="1 recordings have no groups"):
         DATA.with_groups(by_id[1:])
 
 

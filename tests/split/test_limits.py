@@ -152,6 +152,12 @@ print(sum(verify({stored!r}, ask) for _ in range(4)))"""
     assert refusal(stored, ask) == ("context", pytest.approx(3600, abs=300))
 
 
+def test_holders_share_their_counts_through_any_node_of_a_cluster(redis_cluster):
+    first, second = (Limiter(2, 3, address, ["old", "new"]) for address in redis_cluster)
+    refusals = [one.count_attempt(label) for label in (b"a", b"b") for one in (first, second)]
+    assert [refusal and refusal.scope for refusal in refusals] == [None, None, None, "total"]
+
+
 def test_holders_that_race_in_redis_never_pass_a_limit(redis_server):
     limiters = [Limiter(10, 25, redis_server[1]) for _ in range(8)]
     requests = [(limiter, label) for label in (b"a", b"b", b"c") for limiter in limiters * 4]

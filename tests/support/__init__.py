@@ -50,6 +50,8 @@ def encode(wave, container="wav", codec="pcm_s16le", rate=16_000, layout="mono",
     frame.sample_rate, frame.pts, file = 16_000, 0, io.BytesIO()
     with av.open(file, "w", container, options=options) as output:
         stream = output.add_stream(codec, rate=rate, layout=layout)
+        if codec == "wmav2":  # which has no default
+            stream.bit_rate = 32_000
         output.mux([*stream.encode(frame), *stream.encode(None)])
     return file.getvalue()
 

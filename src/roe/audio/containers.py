@@ -25,6 +25,7 @@ _EBML_CLUSTER = 0x1F43B675
 # The first bytes of each kind of file in which FFmpeg stops at the end of the first of several.
 _STARTS = {
     "aiff": rb"FORM.{4}AIF",
+    "asf": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
     "flv": rb"FLV\x01",
     "tta": rb"TTA1[\x01\x02]\0",
     "voc": rb"Creative Voice File",
@@ -54,9 +55,9 @@ def missing_seconds(file: Any, demuxer: str, track: Track) -> float:
 
 
 def refuse_another_file(file: Any, demuxer: str, end: int) -> None:
-    """Refuse a file in which another one starts, after the `end` of the last packet."""
+    """Refuse a file in which another one starts, after the `end` of the last packet, if any."""
     if demuxer in _STARTS:
-        _refuse_joined(_read(file, end, 2**20), _STARTS[demuxer])
+        _refuse_joined(_read(file, max(end, 1), 2**20), _STARTS[demuxer])
 
 
 def refuse_misread_forms(file: Any) -> None:

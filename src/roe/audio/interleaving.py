@@ -3,7 +3,8 @@
 Taken for mono, they play at half speed, where all voices sound alike. They show at the top of the
 spectrum, which then holds a mirror image of the lowest frequencies of the channels' difference.
 
-- Where the channels differ, that image is loud: mono has no such rise from the middle to the top.
+- Where the channels differ, that image is loud, and has the voice's harmonics in reverse. Mono
+  can be as loud there, as after pre-emphasis, but then lacks those.
 - Where they are the same, it is the low frequencies times tan(ω / 2). That is faint, and noise can
   cover it, so it is found by regressing the top of the spectrum on that product.
 """
@@ -20,6 +21,8 @@ FEWEST_FRAMES = 8
 MOST_FRAMES = 2000
 RISE = 3  # times the power of another band, from which a band stands out
 LOUD = 0.02  # of the top band's power over the lowest one's
+MIRRORED = 0.2  # the correlation of the two ends' slopes, from one bin to the next
+FEWEST_VOICED = 3
 SLOPE = 0.6  # equal channels give 1, and mono that was upsampled by linear interpolation under 0.2
 STANDARD_ERRORS = 5
 
@@ -42,10 +45,18 @@ def is_interleaved(samples: Array) -> bool:
     is_voiced = level >= min(level.mean(), level.max())  # the mean of equal values may round up
     steady = np.quantile(top, 0.1)  # a whine does not come and go with the voice
     has_loud_image = (top > RISE * np.maximum(middle, steady)) & (top > LOUD * low)
-    if has_loud_image[is_voiced].mean() > 0.5:
+    if has_loud_image[is_voiced].mean() > 0.5 and _mirrors_harmonics(power[is_voiced]):
         return True
     is_voiced &= low > RISE * np.maximum(middle, top)  # unlike a click or a high tone
-    return bool(is_voiced.any()) and _has_faint_image(spectra[is_voiced])
+    return int(is_voiced.sum()) >= FEWEST_VOICED and _has_faint_image(spectra[is_voiced])
+
+
+def _mirrors_harmonics(power: Array) -> bool:
+    """Tell whether the top band has the lowest one's peaks in reverse, and is not merely loud."""
+    ends = power[:, :BAND], power[:, ::-1][:, :BAND]
+    slopes = (np.diff(np.log(band + 1e-30)) for band in ends)
+    low, top = (one - one.mean(axis=0) for one in slopes)  # a channel's delay shapes the mean
+    return bool(np.vdot(low, top) > MIRRORED * np.linalg.norm(low) * np.linalg.norm(top))
 
 
 def _has_faint_image(spectra: Array) -> bool:

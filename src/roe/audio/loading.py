@@ -38,8 +38,8 @@ def load_audio(
     ----------
     source : path, binary file, bytes, or array_like
         A file in any format that FFmpeg decodes, or samples of shape (n,), (n, channels) or
-        (channels, n). Samples may come with their rate: as a pair in either order, or in a mapping
-        as Hugging Face and pyannote have them.
+        (channels, n). Samples may come with their rate: as a pair in either order, or as Hugging
+        Face's datasets and pyannote have them.
     sample_rate : float, optional
         The rate of samples, which is never guessed. A file states its own, and so does what
         this function or `preprocess` returned.
@@ -74,6 +74,7 @@ def as_one_source(given: Any, sample_rate: float | None) -> Source:
 
 def load(source: Source, channel: int | None, track: int | None, max_seconds: float) -> Array:
     """Return a recording as `load_audio` does."""
+    channel = source.chosen(channel) if isinstance(source, Samples) else channel
     with open_source(source, track, max_seconds) as audio:
         meter = ChannelMeter()
         wave = audio.read(channel, meter)

@@ -6,13 +6,13 @@ import array
 import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import IO, Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import PathLike, shortened
+from roe._checks import PathLike, described, shortened, whole
 from roe.audio.waveform import origin_of
 from roe.audio.waves import SAMPLE_RATE, check_rate
 from roe.errors import AudioError
@@ -23,8 +23,9 @@ Recording: TypeAlias = PathLike | IO[bytes] | bytes | ArrayLike | Mapping[str, A
 MAPPINGS = (("array", "sampling_rate"), ("waveform", "sample_rate"))
 ACCEPTED = (
     "A recording is a path, a binary file, a file's bytes, an array of samples, a pair of samples "
-    "and their rate, or a mapping with the keys array and sampling_rate, or waveform and "
-    "sample_rate. embed also takes any iterable of those."
+    "and their rate, torchcodec's AudioDecoder, or a mapping with the keys array and "
+    "sampling_rate, bytes and path, or waveform and sample_rate. embed also takes any iterable of "
+    "those."
 )
 
 
@@ -48,11 +49,20 @@ class File:
 
 @dataclass(frozen=True)
 class Samples:
-    """Samples in memory, with their rate if it is known."""
+    """Samples in memory, with their rate if it is known, and the channel that they name, if any."""
 
     values: Any
     rate: float | None
+    channel: int | None = None
     name = None
+
+    def chosen(self, channel: int | None) -> int | None:
+        """Return the channel to read, given the one that the caller asks for."""
+        if None not in (channel, self.channel) and channel != self.channel:
+            raise AudioError(
+                f"This recording names its channel {self.channel}, so leave channel={channel} out."
+            )
+        return self.channel if channel is None else channel
 
     def known_rate(self) -> float:
         """Return the rate, which is never guessed."""
@@ -87,7 +97,7 @@ def as_source(given: Any, sample_rate: float | None = None) -> Source:
             f"This recording is at {source.rate:g} Hz, because {how}, and not at {sample_rate} Hz. "
             "Leave sample_rate out."
         )
-    return Samples(source.values, check_rate(sample_rate))
+    return replace(source, rate=check_rate(sample_rate))
 
 
 def as_sources(
@@ -122,17 +132,47 @@ def _classify(given: Any) -> Source | None:
         given = given.item()
     if is_file(given):
         return File(given)
-    pairs: list[Any] = []
+    if hasattr(given, "get_all_samples"):
+        return _decoded(given)
+    source: Source | None = None
     if hasattr(given, "keys") and not hasattr(given, "columns"):  # a mapping, or a frame's row
-        pairs = [(given[a], given[b]) for a, b in MAPPINGS if a in given and b in given]
+        source = _from_mapping(given)
     elif isinstance(given, list | tuple) and len(given) == 2:
-        pairs = [given, given[::-1]]
-    for values, rate in pairs:
-        if _is_number(rate) and _are_samples(values):
-            return as_source(values, _unwrapped(rate))
-    if _are_samples(given):
+        source = _with_rate(*given) or _with_rate(*given[::-1])
+    if source is None and _are_samples(given):
         return Samples(given, SAMPLE_RATE if origin_of(given) else None)
+    return source
+
+
+def _decoded(decoder: Any) -> Source:
+    """Return the samples of torchcodec's AudioDecoder, which Hugging Face's datasets give."""
+    try:
+        samples = decoder.get_all_samples()
+    except RuntimeError as error:
+        raise AudioError(f"The AudioDecoder cannot read it: {described(error)}") from error
+    return as_source(samples.data, samples.sample_rate)
+
+
+def _from_mapping(given: Any) -> Source | None:
+    for values, rate in MAPPINGS:
+        if values in given and rate in given and (source := _with_rate(given[values], given[rate])):
+            return replace(source, channel=_channel_in(given))
+    if "bytes" in given and "path" in given:  # Hugging Face's, before it is decoded
+        content = given["path"] if given["bytes"] is None else given["bytes"]
+        return File(content) if is_file(content) else None
     return None
+
+
+def _channel_in(given: Any) -> int | None:
+    """Return the channel that a mapping names as pyannote does, counted from 0."""
+    channel = _unwrapped(given["channel"]) if "channel" in given else None
+    return None if channel in (None, "downmix") else whole(channel, "The recording's channel", 0)
+
+
+def _with_rate(values: Any, rate: Any) -> Samples | None:
+    if not _is_number(rate) or not _are_samples(values):
+        return None
+    return cast(Samples, as_source(values, _unwrapped(rate)))
 
 
 def _are_samples(given: Any) -> bool:

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from roe._checks import jobs, real
+from roe._checks import by_name, jobs, real
 from roe._embeddings import unit
-from roe._work import progress_bar, quiet, usual_processes
+from roe._work import parallel, progress_bar, quiet, usual_processes
 from roe.comparison.report import Comparison, assemble
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
@@ -53,7 +53,7 @@ def compare_schemes(
         Of shape (n, dim), with speakers.
     schemes : Scheme, list of Scheme, or mapping of str to Scheme, optional
         What to compare; by default every built-in scheme. A mapping names the rows.
-    attributes : mapping of str to mapping, optional
+    attributes : mapping of str to mapping, or DataFrame, optional
         By name, such as "sex", the label of each speaker or of each recording's id. By default
         the speakers are split in halves, along the direction in which they differ most.
     effort : float
@@ -74,10 +74,11 @@ def compare_schemes(
     """
     named = {} if schemes is None else name_schemes(schemes)
     if schemes is None or with_built_in:
-        named = name_schemes([kind() for kind in standalone_schemes().values()]) | named
+        named = _after_built_in(named)
     if not named:
         raise ParameterError("schemes is empty. Leave it out to compare every built-in scheme.")
     effort = real(effort, "effort", 0, 100)
+    attributes = {} if attributes is None else by_name(attributes, "attributes")
     labels = attributes or {"voice type": _voice_types(as_data(data))}
     options: dict[str, Any] = {"fmr": fmr, "seed": seed}
     run = partial(audit, as_data(data), sections=SECTIONS, attributes=labels, effort=effort)
@@ -98,6 +99,17 @@ def compare_schemes(
     return assemble(accuracy, {name: done[name] for name in named}, times, effort, notes)
 
 
+def _after_built_in(named: Mapping[str, Scheme]) -> dict[str, Scheme]:
+    """Return every built-in scheme, and then the given ones that differ from those."""
+    built_in = name_schemes([kind() for kind in standalone_schemes().values()])
+    if taken := [name for name in named if built_in.get(name, named[name]) != named[name]]:
+        raise ParameterError(
+            f"The name {taken[0]!r} is that of a built-in scheme's row. Give yours another, as in "
+            '{"Mine": scheme}.'
+        )
+    return built_in | dict(named)
+
+
 def _audits(
     run: partial[Audit],
     schemes: Mapping[str, Scheme],
@@ -105,14 +117,14 @@ def _audits(
     seconds: Callable[[str], float],
 ) -> Iterator[tuple[str, Audit]]:
     """Yield each scheme's audit, the slowest first, so that no core is left with one at the end."""
-    from joblib import Parallel, delayed
+    from joblib import delayed
 
     def slowness(name: str) -> float:  # a custom scheme is not run before the audit has checked it
         return seconds(name) if is_builtin(schemes[name]) else math.inf
 
     names = sorted(schemes, key=slowness, reverse=True)
     calls = (delayed(run)(schemes[name]) for name in names)
-    yield from zip(names, Parallel(workers, return_as="generator")(calls), strict=True)
+    yield from zip(names, parallel(workers)(calls), strict=True)
 
 
 def _voice_types(data: Embeddings) -> dict[str, bool]:

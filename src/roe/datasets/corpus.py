@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from roe._checks import Array, as_labels, as_path, as_selection
-from roe.datasets.embeddings import check_distinct, labels_for
+from roe._checks import Array, as_path, as_selection, check_in_order, index_of
+from roe.datasets.embeddings import check_distinct
+from roe.datasets.labels import as_ids, labels_for
 from roe.datasets.trials import Trials
 from roe.errors import ParameterError
 
@@ -48,19 +49,21 @@ class Corpus:
     segments: tuple[Segment, ...] | None = None
 
     def __post_init__(self) -> None:
+        rows = self.paths if index_of(self.paths) is not None else self.ids
         object.__setattr__(self, "paths", tuple(map(as_path, self.paths)))
         if not isinstance(self.name, str) or not isinstance(self.trials, Trials | None):
             raise ParameterError(
                 "After the groups, a Corpus takes its name and its trials. Pass segments by "
                 "keyword, as in Corpus(paths, ids, speakers, segments=...)."
             )
-        object.__setattr__(self, "ids", as_labels(self.ids, "ids", len(self.paths)))
+        object.__setattr__(self, "ids", as_ids(self.ids, len(self.paths), rows))
         if self.groups is None:
             object.__setattr__(self, "groups", self.ids)
         for name in ("speakers", "groups"):
-            object.__setattr__(self, name, labels_for(self.ids, getattr(self, name), name))
+            object.__setattr__(self, name, labels_for(self.ids, getattr(self, name), name, rows))
         check_distinct(self.ids)
         if self.segments is not None:
+            check_in_order(self.segments, "segments", rows)
             object.__setattr__(self, "segments", _as_segments(self.segments, self.ids))
 
     def __getitem__(self, which: Any) -> Corpus:

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, PathLike, as_labels, as_path, as_selection, real, some, whole
+from roe._checks import Array, PathLike, as_path, as_selection, index_of, real, some, whole
 from roe._embeddings import as_embeddings, as_matrix, checked_embeddings
 from roe._files import atomic_write
+from roe.datasets.labels import UNKNOWN, as_ids, labels_for
 from roe.errors import DataError, EmbeddingError
 
 FORMAT = 1
-UNKNOWN = ""
 COPY_MARK = "#copy"
 LABELS = ("ids", "speakers", "groups")
 
@@ -32,9 +32,10 @@ class Embeddings:
         One for each recording.
     ids : array_like of shape (n,), optional
         Distinct names; by default the row numbers.
-    speakers : array_like of shape (n,), optional
-        Needed unless a trial list is given.
-    groups : array_like of shape (n,), optional
+    speakers : array_like of shape (n,), or mapping, optional
+        Needed unless a trial list is given. A mapping is looked up by id. So is a pandas Series,
+        unless it has the index of `embeddings` or `ids`, or the default index.
+    groups : array_like of shape (n,), or mapping, optional
         Sessions, such as chapters or videos. By default each recording is its own.
     info : mapping, optional
         JSON values that say where the embeddings come from: corpus, encoder, preprocessing.
@@ -63,11 +64,12 @@ class Embeddings:
         if x.ndim < 2:
             raise EmbeddingError(f"embeddings must have shape (n, dim), not {x.shape}.")
         n = len(x := as_matrix(x))
-        self.ids = as_labels(np.arange(n) if ids is None else ids, "ids", n)
+        self.ids = np.arange(n).astype(str) if ids is None else as_ids(ids, n, embeddings)
+        rows = embeddings if index_of(embeddings) is not None else ids
         self.embeddings = checked_embeddings(x, ids=self.ids)
         speakers = [UNKNOWN] * n if speakers is None else speakers
-        self.speakers = labels_for(self.ids, speakers, "speakers")
-        self.groups = self.ids if groups is None else labels_for(self.ids, groups, "groups")
+        self.speakers = labels_for(self.ids, speakers, "speakers", rows)
+        self.groups = self.ids if groups is None else labels_for(self.ids, groups, "groups", rows)
         self.info = dict(info or {})
         self.unusable = dict(unusable or {})
         check_distinct(self.ids)
@@ -133,7 +135,7 @@ class Embeddings:
         ----------
         groups : array_like of shape (n,), or mapping
             Each recording's session, such as its day, chapter or call. A mapping is by id, and so
-            is a pandas Series whose index holds the ids as text.
+            is a pandas Series, unless it has the default index.
         """
         regrouped = copy.copy(self)
         regrouped.groups = labels_for(self.ids, groups, "groups")
@@ -211,18 +213,6 @@ class Embeddings:
         speakers = len(set(self.speakers) - {UNKNOWN})
         unusable = f", {len(self.unusable)} unusable recordings" if self.unusable else ""
         return f"Embeddings({n} × {dim}, {speakers} speakers{unusable})"
-
-
-def labels_for(ids: Array, given: Any, name: str) -> Array:
-    """Return a label for each id: from a mapping or a Series by id, and from others by position."""
-    if hasattr(given, "items"):
-        by_id = dict(given.items())
-        missing = [one for one in ids.tolist() if one not in by_id]
-        if not missing:
-            given = [by_id[one] for one in ids.tolist()]
-        elif isinstance(given, Mapping) or 2 * len(missing) < len(ids):
-            raise DataError(f"{name} is by id, and lacks {len(missing)} of them:{some(missing)}")
-    return as_labels(given, name, len(ids))
 
 
 def check_distinct(ids: Array) -> None:

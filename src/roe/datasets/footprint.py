@@ -11,7 +11,8 @@ import numpy as np
 
 from roe._checks import Array, some
 from roe._embeddings import blocks, unit
-from roe.datasets.embeddings import UNKNOWN, Embeddings, check_encoder
+from roe.datasets.embeddings import Embeddings, check_encoder
+from roe.datasets.labels import UNKNOWN
 from roe.errors import DataError
 
 

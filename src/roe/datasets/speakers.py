@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from roe._checks import Array, as_labels, as_text, some
+from roe._checks import Array, some
 from roe._embeddings import NOBODY
-from roe.datasets.embeddings import UNKNOWN, Embeddings
-from roe.datasets.trials import Trials, find_ids
-from roe.errors import DataError, ParameterError
+from roe.datasets.embeddings import Embeddings
+from roe.datasets.labels import UNKNOWN, find_ids, look_up
+from roe.datasets.trials import Trials
+from roe.errors import DataError
 
-NO_LABEL = -1
 PROVEN_SHARE = 0.75  # of the inferred speakers that must be different people for certain
 
 
@@ -53,10 +53,10 @@ def with_speakers_of(trials: Trials, *sets: Embeddings) -> Trials:
 
 def with_given_speakers(trials: Trials, given: Any) -> Trials:
     """Return trials that know their speakers, from a mapping of ids to speakers."""
-    rows, values = _look_up(trials.ids, given, "speakers")
+    labels = look_up(trials.ids, given, "speakers", needed=slice(0))
     linked = _linked_recordings(trials)
-    listed = np.flatnonzero(rows >= 0)
-    names = as_labels([values[row] for row in rows[listed]], "speakers", len(listed))
+    listed = np.flatnonzero(labels != UNKNOWN)
+    names = labels[listed]
     # Mated trials tell the speaker of what the mapping leaves out, such as a model.
     by_link = np.full(linked.max() + 1, UNKNOWN, names.dtype)
     by_link[linked[listed]] = names
@@ -70,68 +70,6 @@ def with_given_speakers(trials: Trials, given: Any) -> Trials:
     if len(missing := trials.ids[used[speakers[used] == UNKNOWN]]):
         raise DataError(f"speakers lacks {len(missing):,} recordings:{some(missing.tolist())}")
     return trials.replace(speakers=speakers)
-
-
-def labels_of(
-    ids: Array, speakers: Array | None, mapping: Any, needed: Array, used: Array, role: str
-) -> tuple[list[str], Array]:
-    """Return the distinct labels in a mapping from ids or speakers, and each id's place among them.
-
-    The rows that are `needed` must have a label. Those that are not `used` get `NO_LABEL`.
-    """
-    rows, values = _rows_in(mapping, ids, speakers, needed, role)
-    used = used[rows[used] >= 0]
-    given, places = np.unique_inverse(rows[used])
-    labels = [values[row] for row in given.tolist()]
-    labels = [", ".join(map(str, one)) if isinstance(one, tuple) else one for one in labels]
-    names, which = np.unique_inverse(as_labels(labels, role, len(labels)))
-    label_of = np.full(len(ids), NO_LABEL)
-    label_of[used] = which[places]
-    return names.tolist(), label_of
-
-
-def _rows_in(
-    mapping: Any, ids: Array, speakers: Array | None, needed: Array, role: str
-) -> tuple[Array, list[Any]]:
-    """Return each id's place among the keys, be they ids or speakers, and the values."""
-    by_id, values = _look_up(ids, mapping, role)
-    by_speaker = np.full(len(ids), -1)
-    if speakers is not None:
-        names, which = np.unique_inverse(speakers)
-        by_speaker = _look_up(names, mapping, role)[0][which]
-    fitting = [rows for rows in (by_id, by_speaker) if (rows[needed] >= 0).all()]
-    # Numbers can be both ids and speakers. Then the keys must all be of the one kind.
-    if len(fitting) > 1 and not np.array_equal(by_id, by_speaker):
-        fitting = [rows for rows in fitting if _keys_found(rows) == len(values)]
-        if not fitting:
-            raise DataError(
-                "The keys could be recordings or speakers. Keep only the ids of these recordings, "
-                "or only their speakers."
-            )
-    if fitting:
-        return fitting[0], values
-    if speakers is not None and _keys_found(by_speaker) > _keys_found(by_id):
-        missing = np.unique(speakers[needed[by_speaker[needed] < 0]])
-        raise DataError(f"{len(missing)} speakers have no {role}:{some(missing.tolist())}")
-    kind = "probes" if role == "condition" else "recordings"
-    missing = ids[needed[by_id[needed] < 0]]
-    advice = "To label speakers, pass from_scores speakers=, or give the Embeddings speakers. "
-    raise DataError(
-        f"{len(missing)} {kind} have no {role}. {advice if speakers is None else ''}"
-        f"They are:{some(missing.tolist())}"
-    )
-
-
-def _keys_found(rows: Array) -> int:
-    return len(np.unique(rows[rows >= 0]))
-
-
-def _look_up(names: Array, mapping: Any, role: str) -> tuple[Array, list[Any]]:
-    """Return where each name is among a mapping's keys, or −1, and the mapping's values."""
-    if not hasattr(mapping, "items"):
-        raise ParameterError(f"{role} must be a mapping, such as dict(zip(data.ids, labels)).")
-    mapping = dict(mapping.items())
-    return find_ids(names, as_text(list(mapping), role)), list(mapping.values())
 
 
 def _linked_recordings(trials: Trials) -> Array:

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import copy
 import hashlib
-import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, as_array, as_text, some
+from roe._checks import Array, as_array, as_text, check_in_order, some
 from roe._embeddings import NOBODY, renumber
+from roe.datasets.labels import find_ids
 from roe.errors import DataError, ParameterError
-
-AUDIO_SUFFIX = re.compile(r"\.(wav|flac|m4a|mp3|ogg|opus|sph)$", re.IGNORECASE)
 
 
 class Trials:
@@ -55,6 +51,8 @@ class Trials:
     def __init__(
         self, labels: ArrayLike, enroll: ArrayLike, probe: ArrayLike, source: str = "given"
     ) -> None:
+        check_in_order(labels, "labels", rows=probe)
+        check_in_order(enroll, "enroll", rows=probe)
         labels = as_array(labels, "labels")
         enroll = as_text(enroll, "enroll")
         probe = as_text(probe, "probe")
@@ -233,29 +231,3 @@ def as_trials(trials: object) -> Trials:
     if not isinstance(trials, Trials):
         raise ParameterError("trials must be Trials, as read_trials or make_trials returns them.")
     return trials
-
-
-def find_ids(wanted: Array, ids: Iterable[str]) -> Array:
-    """Return each wanted id's index, or -1. Ids match exactly or, if unambiguous, normalised."""
-    if isinstance(ids, str) or not isinstance(ids, Iterable):
-        raise ParameterError(f"Pass ids, such as data.ids, not a {type(ids).__name__}.")
-    exact = {str(name): row for row, name in enumerate(ids)}
-    rows = np.array([exact.get(name, -1) for name in wanted.tolist()], np.int32)
-    if (rows < 0).any():
-        counts = Counter(map(_normalised_id, exact))
-        loose = {_normalised_id(name): row for name, row in exact.items()}
-        for i in np.flatnonzero(rows < 0):
-            name = _normalised_id(wanted[i])
-            rows[i] = loose[name] if counts[name] == 1 else -1
-    return rows
-
-
-def _normalised_id(name: str) -> str:
-    """Normalise an id, by dropping what differs between toolkits and systems.
-
-    That is the suffix, the Unicode form, how a side is marked, and slashes, which are hyphens in
-    Kaldi's VoxCeleb ids.
-    """
-    name = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
-    name, side = re.findall(r"(?s)^(.*?)(?:[-_:]([abAB]))?$", AUDIO_SUFFIX.sub("", name))[0]
-    return AUDIO_SUFFIX.sub("", name).replace("/", "-") + (side and f"-{side.lower()}")

@@ -11,8 +11,9 @@ import numpy as np
 
 from roe._checks import Array, some
 from roe._embeddings import NOBODY, as_embeddings, blocks, map_rows, unit
-from roe.datasets.embeddings import UNKNOWN, Embeddings, as_data, check_encoder, original_ids
+from roe.datasets.embeddings import Embeddings, as_data, check_encoder, original_ids
 from roe.datasets.footprint import Footprint
+from roe.datasets.labels import UNKNOWN
 from roe.datasets.trials import Trials
 from roe.errors import DataError
 

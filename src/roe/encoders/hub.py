@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from roe.errors import ModelError
 
@@ -21,6 +22,7 @@ def download(repository: str, file: str, revision: str, loader: str) -> Path:
         if isinstance(cached := hub.try_to_load_from_cache(repository, file, None, revision), str):
             return Path(cached)
         with _without_telemetry():
+            _check_reachable("HEAD", url)
             return Path(hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # the client's errors differ by version and by HTTP library
         raise ModelError(
@@ -42,7 +44,8 @@ def files_in(repository: str, suffix: str) -> list[str]:
             if cached := sorted(folder.rglob(f"*{suffix}")):
                 return [path.relative_to(folder).as_posix() for path in cached]
         try:
-            _check_reachable(hub.hf_hub_url(repository, ".gitattributes"))
+            hub.utils.validate_repo_id(repository)  # type: ignore[attr-defined]
+            _check_reachable("GET", f"{hub.constants.ENDPOINT}/api/models/{repository}/tree/main")
             return [
                 name for name in hub.HfApi().list_repo_files(repository) if name.endswith(suffix)
             ]
@@ -53,13 +56,13 @@ def files_in(repository: str, suffix: str) -> list[str]:
             ) from error
 
 
-def _check_reachable(url: str) -> None:
-    """Fail if nothing answers, because the client would wait for a list of files for ever."""
+def _check_reachable(method: Literal["GET", "HEAD"], url: str) -> None:
+    """Fail if nothing answers. The client waits minutes for a file, and for ever for a list."""
     import huggingface_hub as hub
     from huggingface_hub.utils import http_backoff  # type: ignore[attr-defined]
 
     with suppress(hub.errors.HfHubHTTPError):
-        http_backoff("HEAD", url, max_retries=2, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+        http_backoff(method, url, max_retries=2, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
 
 
 @contextmanager

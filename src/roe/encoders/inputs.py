@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class AudioReader:
                 if not origin.may_be_short:  # as a slice of preprocessed speech can be
                     check_audible(wave)
                 return wave
-            if self.channel is None:
+            if source.chosen(self.channel) is None:
                 _refuse_batch(source)
         return preprocess(
             source, channel=self.channel, track=self.track, max_seconds=self.max_seconds
@@ -42,8 +42,9 @@ class AudioReader:
     def unprocessed(self, source: Source) -> Array:
         """Return a recording decoded and at 16 kHz, and otherwise as it is."""
         if not isinstance(source, File):
-            source = Samples(source.values, source.rate or SAMPLE_RATE)
-            if source.rate == SAMPLE_RATE and not self.channel and not self.track:
+            source = replace(source, rate=source.rate or SAMPLE_RATE)
+            is_whole = source.chosen(self.channel) is None and not self.track
+            if source.rate == SAMPLE_RATE and is_whole:
                 wave = as_wave(source.values)
                 check_one_voice(origin_for(source.values))
                 return wave

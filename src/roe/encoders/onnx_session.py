@@ -63,11 +63,11 @@ def _provider(device: str) -> tuple[str, dict[str, object]]:
     if device == "cpu":
         return "CPUExecutionProvider", {}
     if found := re.fullmatch(r"cuda(?::(\d+))?", device):
-        # By default cuDNN would search for its fastest algorithms again at every new length.
+        # "EXHAUSTIVE" would search again at every new length, and "DEFAULT" is a slow fallback.
         options = {
             "device_id": int(found[1] or 0),
             "use_tf32": 0,
-            "cudnn_conv_algo_search": "DEFAULT",
+            "cudnn_conv_algo_search": "HEURISTIC",
         }
         return "CUDAExecutionProvider", options
     raise ParameterError(f"device is 'cpu', 'cuda' or the like of 'cuda:1', not {shown(device)}.")

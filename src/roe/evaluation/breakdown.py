@@ -21,7 +21,8 @@ import numpy as np
 from roe import metrics
 from roe._checks import Array, some
 from roe._embeddings import rows_by_label
-from roe.datasets.speakers import NO_LABEL, labels_of, speaker_numbers
+from roe.datasets.labels import UNKNOWN, look_up
+from roe.datasets.speakers import speaker_numbers
 from roe.datasets.trials import Trials
 from roe.errors import DataError
 from roe.evaluation.estimates import equal_error_rate, percent, rates_at
@@ -30,6 +31,7 @@ from roe.metrics.rates import can_show
 from roe.reports.report import Report
 from roe.reports.tables import Cell, Table
 
+NO_LABEL = -1
 NO_TRIALS = np.empty(0, int)
 COLUMNS = {"Scheme": "", "Condition": "", "Mated": "d", "Non-mated": "d"}
 COLUMNS |= {f"EER {part}": ".2f" for part in ("%", "low", "high")}
@@ -122,11 +124,17 @@ def _labelling(trials: Trials, mapping: Any, by_speaker: bool) -> Labelling:
     used = np.unique(trials.ends())
     probes = np.unique(trials.pairs[:, 1])
     role = "group" if by_speaker else "condition"
-    names, label_of = labels_of(trials.ids, trials.speakers, mapping, probes, used, role)
+    advice = "To label speakers, pass from_scores speakers=, or give the Embeddings speakers. "
+    advice = advice if trials.speakers is None else ""
+    labels = look_up(trials.ids, mapping, role, trials.speakers, probes, advice)
+    used = used[labels[used] != UNKNOWN]
+    names, numbers = np.unique_inverse(labels[used])
+    label_of = np.full(len(labels), NO_LABEL)
+    label_of[used] = numbers
     which = _common_group(trials, label_of) if by_speaker else label_of[trials.pairs[:, 1]]
     parts = rows_by_label(which)
     shown = np.unique(label_of[probes]).tolist()
-    return Labelling([names[i] for i in shown], [parts.get(i, NO_TRIALS) for i in shown])
+    return Labelling(names[shown].tolist(), [parts.get(i, NO_TRIALS) for i in shown])
 
 
 def _common_group(trials: Trials, label_of: Array) -> Array:

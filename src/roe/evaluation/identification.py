@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array, choices, jobs
-from roe._work import with_progress
+from roe._work import parallel, with_progress
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, original_ids, speaker_index
 from roe.datasets.sampling import session_index
@@ -94,7 +94,7 @@ def identify(
     -------
     Identification
     """
-    from joblib import Parallel, delayed
+    from joblib import delayed
 
     named = name_schemes(schemes)
     keys = experiment_keys(seed, n_keys)
@@ -110,7 +110,7 @@ def identify(
         probes = _probes(sessions, gallery)
         check_mated_are_distinct(data, data, gallery[:, None], np.c_[speakers[probes], probes])
     rows = {**baselines(fitted_maps(named.values())), **named}
-    running = Parallel(jobs(n_jobs), return_as="generator")(
+    running = parallel(jobs(n_jobs))(
         delayed(_cmc)(data.embeddings, speakers, sessions, gallery, scheme, key)
         for scheme in rows.values()
         for gallery, key in zip(galleries, keys, strict=True)

@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from roe._checks import Array
+from roe._checks import Array, by_name
 from roe._embeddings import NOBODY, rows_by_label, unit
 from roe.datasets import Embeddings, Trials
 from roe.datasets.embeddings import as_data
 from roe.datasets.speakers import TrialSpeakers, trial_speakers
 from roe.datasets.trials import as_trials
 from roe.datasets.validation import check_mated_are_distinct, check_trials
+from roe.errors import ParameterError
 from roe.evaluation.normalisation import Cohort
 from roe.keys import Key
 from roe.matching.base import Matcher, fast_forms
@@ -155,7 +156,9 @@ def own_key_scores(design: Design, scheme: Scheme, key: Key, cohort: Cohort | No
 def name_schemes(schemes: Schemes) -> dict[str, Scheme]:
     """Return schemes by the names that tables show."""
     if isinstance(schemes, Mapping):
-        return {str(name): as_scheme(scheme) for name, scheme in schemes.items()}
+        if BASELINE in schemes:
+            raise ParameterError(f"The name {BASELINE!r} is the baseline's. Choose another.")
+        return {name: as_scheme(one) for name, one in by_name(schemes, "schemes").items()}
     named: dict[str, Scheme] = {}
     for scheme in schemes if isinstance(schemes, Iterable) else [schemes]:
         name = Description(as_scheme(scheme)).title()

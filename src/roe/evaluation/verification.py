@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, by_name, choices, jobs, real, whole
+from roe._checks import Array, by_name, check_in_order, choices, jobs, real, whole
 from roe._embeddings import as_embeddings
-from roe._work import with_progress
+from roe._work import parallel, with_progress
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.datasets.embeddings import as_data
 from roe.datasets.speakers import (
@@ -103,7 +103,7 @@ def evaluate(
     >>> result[roe.DenseRoE()].eer < 1.1 * result.baseline.eer
     True
     """
-    from joblib import Parallel, delayed
+    from joblib import delayed
 
     named = scoring.name_schemes(schemes)
     fmr = real(fmr, "fmr", 0, 1)
@@ -133,7 +133,7 @@ def evaluate(
     ]
     options = design, trials.labels, others, keys, fmr, p_target
     calls = (delayed(_measure)(*run[1:], *options) for run in plan)
-    running = Parallel(jobs(n_jobs), return_as="generator")(calls)
+    running = parallel(jobs(n_jobs))(calls)
     measured = list(with_progress(running, "Evaluating", len(plan)))
     shared = _shared_fields(trials, design.speakers)
     rows = [
@@ -184,6 +184,7 @@ def from_scores(
     who = trial_speakers(trials)
     rows = []
     for name, given in by_name(scores, "scores").items():
+        check_in_order(given, name)
         if len(values := as_scores(given, name)) != len(trials):
             raise DataError(f"{name} has {len(values):,} scores for {len(trials):,} trials.")
         figures = measure(values.astype(np.float64)[None], trials.labels, who, fmr, p_target)

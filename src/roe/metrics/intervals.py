@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, real
+from roe._checks import Array, check_in_order, real
 from roe.errors import ParameterError
 from roe.metrics.binomial import LEVEL, NO_INTERVAL, Interval, Limits, Scores
 from roe.metrics.rates import (
@@ -75,6 +75,8 @@ def confidence_intervals(
     level : float
         The confidence level.
     """
+    check_in_order(mated_speakers, "mated_speakers", rows=mated)
+    check_in_order(non_mated_speakers, "non_mated_speakers", rows=non_mated)
     mated, non_mated = as_score_sets(mated, non_mated)
     owners = _with_speakers(mated, mated_speakers, "mated_speakers", ())
     impostors = _with_speakers(non_mated, non_mated_speakers, "non_mated_speakers", (2,))
@@ -109,6 +111,7 @@ def threshold_intervals(
     fmr, level
         As in `confidence_intervals`.
     """
+    check_in_order(speakers, "speakers", rows=non_mated)
     scores = as_scores(non_mated, "non_mated")
     impostors = _with_speakers(scores, speakers, "speakers", (2,))
     return intervals_at(impostors, threshold_at_fmr(scores, fmr), fmr, real(level, "level", 0, 1))

@@ -17,7 +17,7 @@ from roe._checks import real, shown
 from roe.errors import EmbeddingError, ParameterError
 from roe.keys import Key
 from roe.matching.rank import bin_means
-from roe.nn.steps import Rotation, Windows
+from roe.nn.steps import Rotation, Windows, scaled
 from roe.schemes import WTA, AnchoredRoE, DenseRoE, IoM, RoE, Scheme
 from roe.schemes.anchored import anchor
 from roe.schemes.keyed import Keyed
@@ -37,8 +37,11 @@ class Hash(nn.Module):
     """A scheme under one key, as a PyTorch module to train through.
 
     Codes and scores are the scheme's own, up to rounding. The scores carry the gradient of a smooth
-    stand-in. The module has no parameters. Its expanded key moves with ``.to(device)``, and is not
-    in the ``state_dict``, but a pickle of the whole module holds it.
+    stand-in. An embedding that is not finite, as after an overflow in mixed precision, gives NaN
+    scores, so that a ``GradScaler`` skips the step.
+
+    The module has no parameters or buffers, and works on the device of its input. Its expanded key
+    is not in the ``state_dict``, but a pickle of the whole module holds it.
 
     Parameters
     ----------
@@ -71,14 +74,7 @@ class Hash(nn.Module):
         self.scheme: Any = scheme
         self.dim = dim
         self.temperature = real(temperature, "temperature", 0)
-        parameters = Keyed(scheme, key, dim).parameters
-        if isinstance(scheme, AnchoredRoE):
-            self.rotation = Rotation(parameters.rotation)
-            self.windows = Windows(parameters.windows)
-        elif isinstance(scheme, DenseRoE):
-            self.rotation = Rotation(parameters)
-        else:
-            self.windows = Windows(parameters)
+        self._expanded = Keyed(scheme, key, dim).parameters
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the codes of embeddings of shape (..., dim), as int64 of shape (..., m)."""
@@ -135,7 +131,7 @@ class Hash(nn.Module):
         """Return the exact score with the stand-in's gradient, given how rows are paired."""
         with torch.autocast(a.codes.device.type, enabled=False):
             if isinstance(self.scheme, DenseRoE):
-                means = a.smooth.new_tensor(bin_means(self.scheme.k))
+                means = a.smooth.new_tensor(bin_means(self.scheme.k).astype("float32"))
                 exact = dot(functional.normalize(means[a.codes], dim=-1), b.smooth)
                 smooth = dot(a.smooth, b.smooth)
             else:
@@ -157,17 +153,22 @@ class Hash(nn.Module):
         return (differences.abs() / width + 1).reciprocal()
 
     def _encode(self, x: Tensor, smooth: bool = True) -> _Encoded:
-        rows = self._checked(x)
+        rows = self._checked(x, must_be_finite=not smooth)
+        expanded = self._expanded
         if isinstance(self.scheme, DenseRoE):
-            parts = [self._levels(rows)]
+            parts = [self._levels(rows, Rotation(expanded, x.device))]
         else:
-            size = max(1, BLOCK_VALUES // self.windows.permutations[:, 0].numel())
-            parts = [self._window_codes(block, smooth) for block in rows.split(size)]
+            if isinstance(self.scheme, AnchoredRoE):
+                rows = _anchored(rows, Rotation(expanded.rotation, x.device))
+                expanded = expanded.windows
+            windows = Windows(expanded, x.device)
+            size = max(1, BLOCK_VALUES // (self.scheme.m * self.scheme.k))
+            parts = [self._window_codes(block, windows, smooth) for block in rows.split(size)]
         joined = (torch.cat(kind) for kind in zip(*parts, strict=True))
         return _Encoded(*(one.view((*x.shape[:-1], *one.shape[1:])) for one in joined))
 
-    def _checked(self, x: Tensor) -> Tensor:
-        """Return float32 rows, each scaled exactly, by a power of two, so that products fit."""
+    def _checked(self, x: Tensor, must_be_finite: bool) -> Tensor:
+        """Return scaled float32 rows."""
         if not isinstance(x, Tensor) or not x.is_floating_point() or x.shape[-1:] != (self.dim,):
             found = f"{x.dtype} of shape {tuple(x.shape)}" if isinstance(x, Tensor) else shown(x)
             raise EmbeddingError(
@@ -175,25 +176,23 @@ class Hash(nn.Module):
                 f"{found}. It hashes both sides of a score itself."
             )
         rows = x.reshape(-1, self.dim).float()
-        low, high = rows.detach().aminmax(dim=1, keepdim=True)
-        peak = torch.maximum(-low, high)
-        if not (x.is_meta or ((low < high) & peak.isfinite()).all()):
+        is_finite = rows.isfinite().all(dim=1)
+        is_constant = is_finite & (rows == rows[:, :1]).all(dim=1)
+        is_refused = is_constant | ~is_finite if must_be_finite else is_constant
+        if not x.is_meta and is_refused.any():
             raise EmbeddingError("An embedding is constant or not finite. Has training diverged?")
-        return rows * (peak.frexp().mantissa / peak)
+        return scaled(rows)
 
-    def _levels(self, rows: Tensor) -> _Encoded:
-        z = self.rotation(rows)
+    def _levels(self, rows: Tensor, rotation: Rotation) -> _Encoded:
+        z = rotation(rows)
         ranks = z.argsort(dim=1, stable=True).argsort(dim=1)
         codes = ranks * self.scheme.k // z.shape[1]
-        return _Encoded(*map(self.rotation.shuffled, (codes, functional.normalize(z))))
+        return _Encoded(*map(rotation.shuffled, (codes, functional.normalize(z))))
 
-    def _window_codes(self, rows: Tensor, smooth: bool) -> _Encoded:
-        if isinstance(self.scheme, AnchoredRoE):
-            z = functional.normalize(self.rotation.shuffled(self.rotation(rows)))
-            rows = z + z.new_tensor(anchor(z.shape[1]))
-        values = self.windows(rows)
+    def _window_codes(self, rows: Tensor, windows: Windows, smooth: bool) -> _Encoded:
+        values = windows(rows)
         has_ranks = isinstance(self.scheme, RoE | AnchoredRoE)
-        codes = (values < self.windows.chosen(values)).sum(2) if has_ranks else values.argmax(2)
+        codes = (values < windows.chosen(values)).sum(2) if has_ranks else values.argmax(2)
         if not smooth:
             return _Encoded(codes, codes)
         variance = values.var(dim=2, keepdim=True, correction=0)
@@ -201,10 +200,15 @@ class Hash(nn.Module):
         floor = 1e-3 * variance.mean(dim=1, keepdim=True) + 1e-30
         softness = self.temperature * (variance + floor).sqrt()
         if has_ranks:
-            ranks = ((self.windows.chosen(values) - values) / softness).sigmoid().sum(2)
+            ranks = ((windows.chosen(values) - values) / softness).sigmoid().sum(2)
             # The exact rank with the smooth one's slope, so that a gap never has the wrong sign.
             return _Encoded(codes, codes + (ranks - ranks.detach()))
         return _Encoded(codes, (values / softness).softmax(2))
+
+
+def _anchored(rows: Tensor, rotation: Rotation) -> Tensor:
+    z = functional.normalize(rotation.shuffled(rotation(rows)))
+    return z + z.new_tensor(anchor(z.shape[1]).astype("float32"))
 
 
 def _mean_by_pair(match: Callable[[Tensor], Tensor], u: Tensor, v: Tensor) -> Tensor:

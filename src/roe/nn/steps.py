@@ -1,70 +1,79 @@
-"""The schemes' arithmetic on tensors, each step with its part of the expanded key as buffers.
+"""The schemes' arithmetic on tensors.
 
 Sums and products are taken in float32, in the order of the compiled kernels, so the codes agree.
+
+The expanded key is no buffer: `to_empty` would wipe it, and DistributedDataParallel would give
+every process that of the first. It stays on the CPU, and is copied to the input's device.
 """
 
 from __future__ import annotations
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
 from roe._checks import Array
 from roe.hashing.dense import DenseParameters
 from roe.hashing.windows import WindowParameters
 
+EXPONENT_BITS = 0x7F800000  # of a float32
+TINY = 2.0**-64
 
-class Rotation(nn.Module):
+
+def scaled(rows: Tensor) -> Tensor:
+    """Scale each row exactly, by a power of two, so that its peak is in [1, 2) and products fit.
+
+    A row that is not finite becomes NaN throughout, and so does its gradient.
+    """
+    peak = rows.detach().abs().amax(dim=1, keepdim=True)
+    lift = torch.where(peak < TINY, 1 / TINY, 1.0).to(peak)  # a subnormal number has no exponent
+    power = ((peak * lift).view(torch.int32) & EXPONENT_BITS).view(torch.float32)
+    return rows * lift / torch.where(peak.isfinite(), power, torch.nan)
+
+
+class Rotation:
     """Dense RoE's rounds of signs and a Walsh-Hadamard transform, and its shuffle."""
 
-    signs: Tensor
-    permutation: Tensor
+    def __init__(self, parameters: DenseParameters, device: torch.device) -> None:
+        self._signs = _on(device, parameters.signs)
+        self._permutation = _on(device, parameters.permutation)
 
-    def __init__(self, parameters: DenseParameters) -> None:
-        super().__init__()
-        _hold(self, signs=parameters.signs, permutation=parameters.permutation)
-
-    def forward(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor:
         """Return z of shape (n, m), before the shuffle and up to a positive factor."""
-        n = self.signs.shape[1]
-        z = nn.functional.pad(x, (0, n - x.shape[1]))
-        for signs in self.signs:
+        n = self._signs.shape[1]
+        z = functional.pad(x, (0, n - x.shape[1]))
+        for signs in self._signs:
             z = z * signs
             for _ in range(n.bit_length() - 1):
                 z = torch.cat([z[:, ::2] + z[:, 1::2], z[:, ::2] - z[:, 1::2]], dim=1)
-        return z[:, : len(self.permutation)]
+        return z[:, : len(self._permutation)]
 
     def shuffled(self, values: Tensor) -> Tensor:
         """Return values in the order of the codes."""
-        return values[:, self.permutation]
+        return values[:, self._permutation]
 
 
-class Windows(nn.Module):
+class Windows:
     """The windows of permuted products of RoE, WTA and IoM."""
 
-    permutations: Tensor
-    positions: Tensor
-
-    def __init__(self, parameters: WindowParameters) -> None:
-        super().__init__()
-        _hold(self, permutations=parameters.permutations)
+    def __init__(self, parameters: WindowParameters, device: torch.device) -> None:
+        self._permutations = _on(device, parameters.permutations)
         if parameters.positions is not None:
-            _hold(self, positions=parameters.positions)
+            self._positions = _on(device, parameters.positions)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor:
         """Return shape (n, m, k)."""
-        m, _, k = self.permutations.shape
-        first, *rest = (x.index_select(1, one.reshape(-1)) for one in self.permutations.unbind(1))
+        m, _, k = self._permutations.shape
+        first, *rest = (x.index_select(1, one.reshape(-1)) for one in self._permutations.unbind(1))
         for factor in rest:
             first = first * factor
         return first.view(len(x), m, k)
 
     def chosen(self, values: Tensor) -> Tensor:
         """Return shape (n, m, 1): the value whose rank RoE records."""
-        return values.gather(2, self.positions[None, :, None].expand(len(values), -1, 1))
+        return values.gather(2, self._positions[None, :, None].expand(len(values), -1, 1))
 
 
-def _hold(module: nn.Module, **arrays: Array) -> None:
-    """Keep secrets as buffers that follow the device, but neither a cast nor the state_dict."""
-    for name, array in arrays.items():
-        module.register_buffer(name, torch.tensor(array.astype(np.int64)), persistent=False)
+def _on(device: torch.device, array: Array) -> Tensor:
+    return torch.from_numpy(array.astype(np.int64)).to(device)

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from roe._checks import Array, by_name, choices, jobs, named_functions, real, whole
-from roe._work import progress_bar, quiet, usual_processes
+from roe._work import parallel, progress_bar, quiet, usual_processes
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
-from roe.datasets.speakers import labels_of
+from roe.datasets.labels import look_up
 from roe.errors import DataError, ParameterError
 from roe.evaluation.scoring import describe_schemes, name_schemes
 from roe.privacy.attacks.inversion import INVERSIONS, MAX_DIM
@@ -64,8 +64,9 @@ def audit(
     linkers : list of functions, or mapping of str to function
         Custom linkage functions. Like a scheme's ``match``, each takes two arrays of codes of shape
         (n_pairs, m), and returns a score for each pair.
-    attributes : mapping of str to mapping, optional
-        By name, such as "sex", the label of each speaker or of each recording's id.
+    attributes : mapping of str to mapping, or DataFrame, optional
+        By name, such as "sex", the label of each speaker or of each recording's id. A data frame
+        has a column for each attribute, and the speakers or ids as its index.
     sections : list of str, optional
         Some of "linkage", "irreversibility", "revocability", "multiplicity", "side_information",
         "claimant" and "attributes"; by default all. Linkage and multiplicity bring irreversibility,
@@ -104,7 +105,7 @@ def audit(
     options = Options(
         attacks=named_functions(attacks, "attack", INVERSIONS),
         linkers=named_functions(linkers, "linker", ()),
-        attributes=_attributes(data, attributes or {}),
+        attributes=_attributes(data, {} if attributes is None else attributes),
         fmr=real(fmr, "fmr", 0, 1),
         n_enroll=n_enroll,
         n_victims=whole(n_victims, "n_victims", 2),
@@ -113,7 +114,7 @@ def audit(
         effort=effort,
         seed=whole(seed, "seed", 0),
     )
-    steps = _steps(sections, bool(attributes))
+    steps = _steps(sections, bool(options.attributes))
     total = 1 + sum(step.cost for step in steps)
     with progress_bar(progress, total=total, bar_format=PROGRESS, smoothing=0) as bar:
         study = _on_one_core(partial(Study.prepare, data, as_scheme(scheme), options))
@@ -149,9 +150,9 @@ def _steps(sections: str | Iterable[str] | None, has_attributes: bool) -> list[S
 
 def _run(steps: list[Step], study: Study, n_jobs: int | None, bar: Any) -> dict[str, Any]:
     """Return each step's result. Those whose needs are met run side by side."""
-    from joblib import Parallel, delayed
+    from joblib import delayed
 
-    workers = Parallel(n_jobs or _usual_workers(steps, study), return_as="generator")
+    workers = parallel(n_jobs or _usual_workers(steps, study))
     done: dict[str, Any] = {}
     while ready := _next_steps([step for step in steps if step.name not in done], done):
         calls = [partial(step.run, study, *(done[name] for name in step.needs)) for step in ready]
@@ -188,9 +189,8 @@ def _enrollable(data: Embeddings, n_enroll: int) -> Embeddings:
 
 def _attributes(data: Embeddings, attributes: Mapping[str, Any]) -> dict[str, Array]:
     """Return each attribute's label for every recording."""
-    rows = np.arange(len(data))
     return {
-        name: labels_of(data.ids, data.speakers, mapping, rows, rows, name)[1]
+        name: np.unique_inverse(look_up(data.ids, mapping, name, data.speakers))[1]
         for name, mapping in by_name(attributes, "attributes").items()
     }
 

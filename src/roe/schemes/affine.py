@@ -137,7 +137,7 @@ def from_layer(layer: Any, x: Array, training: Footprint) -> AffineMap:
     """Return the map that gives what a torch.nn.Linear gives, on embeddings such as x."""
     import torch
 
-    if type(layer) is not torch.nn.Linear:
+    if not isinstance(layer, torch.nn.Linear):
         raise ParameterError(
             f"Of torch's modules, fit takes only a plain Linear, not this {type(layer).__name__}. "
             "For another network, put it in a custom scheme."
@@ -147,16 +147,43 @@ def from_layer(layer: Any, x: Array, training: Footprint) -> AffineMap:
             f"The layer is a Linear({layer.in_features}, {layer.out_features}), and these "
             f"embeddings need a Linear({x.shape[1]}, n) with n of 2 or more."
         )
-    matrix = as_array(layer.weight, "The weight").astype(np.float64).T.copy()
-    bias = np.zeros(matrix.shape[1]) if layer.bias is None else as_array(layer.bias, "The bias")
-    if not (np.isfinite(matrix).all() and np.isfinite(bias).all()):
-        raise ParameterError("The layer's weights are not finite. Has its training diverged?")
+    matrix, bias = _weights_in_use(layer, x)
     mean = np.linalg.lstsq(matrix.T, -bias.astype(np.float64), rcond=1e-6)[0]
     offset = bias + mean @ matrix
     has_offset = np.abs(offset).max() > 1e-9 * np.abs(matrix).max()
     # A layer that knows only unit length must not get an encoder's own lengths later.
     normalises = np.allclose(np.vecdot(x, x), 1, atol=0.01)
     return AffineMap(mean, matrix, training, offset if has_offset else None, normalises)
+
+
+def _weights_in_use(layer: Any, x: Array) -> tuple[Array, Array]:
+    """Return the matrix and the bias behind a layer's output, in evaluation mode.
+
+    The layer is called first, because a pruned or weight-normalised one updates its weight then.
+    """
+    import torch
+
+    modes = {module: module.training for module in layer.modules()}
+    some = x[:: 1 + len(x) // 256]
+    try:
+        with torch.no_grad():
+            inputs = torch.tensor(np.vstack([some, -2 * some])).to(next(layer.parameters()))
+            output = layer.eval()(inputs.clone())
+            weight, offset = layer.weight, layer.bias
+            plain = torch.nn.functional.linear(inputs, weight, offset)
+    finally:
+        for module, is_training in modes.items():
+            module.training = is_training
+    matrix = as_array(weight, "The weight").astype(np.float64).T.copy()
+    bias = np.zeros(matrix.shape[1]) if offset is None else as_array(offset, "The bias")
+    if not (np.isfinite(matrix).all() and np.isfinite(bias).all()):
+        raise ParameterError("The layer's weights are not finite. Has its training diverged?")
+    if not isinstance(output, torch.Tensor) or not torch.equal(output, plain):
+        raise ParameterError(
+            "The layer's output is not its input times its weight, plus its bias: a hook or a "
+            "subclass changes it. Remove the hook, or put the layer in a custom scheme."
+        )
+    return matrix, bias
 
 
 def reduced(transform: Any, x: Array, speakers: Array | None) -> tuple[Array, Array]:

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from roe._checks import Array, PathLike, as_path
 from roe._embeddings import as_embeddings, unit
 from roe._files import json_record, write_record
-from roe.datasets.embeddings import UNKNOWN, Embeddings, as_data, original_ids, speaker_index
+from roe.datasets.embeddings import Embeddings, as_data, original_ids, speaker_index
 from roe.datasets.footprint import Footprint
+from roe.datasets.labels import UNKNOWN
 from roe.errors import DataError, ParameterError, TemplateError
 from roe.keys import Key
 from roe.matching.base import as_any_codes, fast_forms, matcher_of

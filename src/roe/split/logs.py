@@ -12,6 +12,7 @@ import secrets
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from roe._checks import import_extra
@@ -19,6 +20,7 @@ from roe.errors import HolderError, ParameterError
 
 STORE_TIMEOUT = 2  # seconds
 KEPT_IN_REDIS = 86_400  # seconds, at least, so that a limit may also be given a longer window
+PREFIX = "{roe}"  # a hash tag: a cluster lets a script use several keys only if they share one
 
 # The same as `MemoryLogs.add`. Redis runs a script as one step, so holders cannot race.
 _ADD = """
@@ -91,6 +93,7 @@ class RedisLogs:
         self._redis = import_extra("redis", "split")
         timeouts = {"socket_timeout": STORE_TIMEOUT, "socket_connect_timeout": STORE_TIMEOUT}
         self._client = self._redis.Redis.from_url(address, **timeouts)
+        self._connect_to_cluster = partial(self._redis.RedisCluster.from_url, address, **timeouts)
         pool = self._client.connection_pool
         pool.connection_class(**pool.connection_kwargs)  # tries the options, without connecting
         self._add = self._client.register_script(_ADD)
@@ -101,16 +104,25 @@ class RedisLogs:
         values = now, secrets.token_hex(8), json.dumps(list(limits.values())), KEPT_IN_REDIS
         try:
             holder = self._holder()
-            return list(map(float, self._add([f"roe/{holder}/{log}" for log in limits], values)))
-        except self._redis.RedisError as error:
+            logs = [f"{PREFIX}/{holder}/{log}" for log in limits]
+            return list(map(float, self._add(logs, values, client=self._client)))
+        except (self._redis.RedisError, self._redis.exceptions.RedisClusterException) as error:
             raise HolderError(
                 f"The key holder refuses, because it cannot reach the store of its counts: {error}"
             ) from error
 
     def _holder(self) -> str:
         """Return the id of this holder's first key, and let each later one lead to it."""
-        pointers = [f"roe/key/{key_id}" for key_id in self._key_ids]
-        found = self._client.mget(pointers)
+        pointers = [f"{PREFIX}/key/{key_id}" for key_id in self._key_ids]
+        try:
+            found = self._client.mget(pointers)
+        except self._redis.ResponseError as error:
+            if not isinstance(error, self._redis.exceptions.MovedError) and "MOVED" not in str(
+                error
+            ):
+                raise
+            self._client = self._connect_to_cluster()  # another node of a cluster has the keys
+            found = self._client.mget(pointers)
         first = next(filter(None, found), self._key_ids[0].encode())
         if set(found) != {first}:
             self._client.mset(dict.fromkeys(pointers, first))

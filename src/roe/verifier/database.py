@@ -8,7 +8,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roe._files import atomic_write
@@ -20,6 +20,7 @@ WAIT_SECONDS = 120  # for another process's transaction, such as a change of key
 RETRY_SECONDS = 0.001
 JOURNALS = ("-journal", "-wal")  # the endings of the files that SQLite keeps beside a database
 OPTIONS = (
+    "PRAGMA busy_timeout = 0",  # `_begin` does the waiting
     "PRAGMA secure_delete = ON",  # zero what is removed
     "PRAGMA temp_store = MEMORY",  # keep temporary copies off the disk
     "PRAGMA synchronous = EXTRA",  # sync the folder too, or a power cut could undo a commit
@@ -29,23 +30,18 @@ OPTIONS = (
 class Database:
     """A file, or a database in memory, that several threads and processes may share.
 
-    A file gets a new connection for each transaction, because one must not be carried into a
+    A file is connected to only while it is in use, because a connection must not be carried into a
     forked process.
-
-    Attributes
-    ----------
-    lock : threading.RLock
-        Held during each transaction. Hold it to keep this process's other threads out for longer.
     """
 
     def __init__(self, path: Path | None) -> None:
-        self.lock = new_lock()
+        self._lock = new_lock()
         self._is_closed = False
         self._name = str(path or "memory")
         self._path = path and Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
-        self._memory = None if path else _connect(":memory:")
-        if self._memory:
-            weakref.finalize(self, self._memory.close)  # or Python 3.13 warns of an open database
+        self._connection = None if path else _connect(":memory:")
+        if self._connection:
+            weakref.finalize(self, self._connection.close)  # or Python 3.13 warns of it
         if self._path:
             with self._errors(), suppress(FileExistsError):
                 self._path.touch(0o600, exist_ok=False)
@@ -53,7 +49,7 @@ class Database:
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Tables]:
         """Yield the tables. Either all the changes are made, or none is."""
-        with self._connection() as connection:
+        with self.reserved() as connection:
             _begin(connection, write)
             tables = Tables(connection)
             with connection:
@@ -76,28 +72,33 @@ class Database:
                 f"{path} has a journal beside it, which would damage the copy: it is a database "
                 "that is in use, or was in a crash. Choose another name."
             )
-        with atomic_write(path, private=True) as file, self._connection() as connection:
+        with atomic_write(path, private=True) as file, self.reserved() as connection:
             _begin(connection, write=False)  # waits its turn
             connection.commit()
             connection.execute("VACUUM INTO ?", (Path(file.name).as_uri(),))
 
     def close(self) -> None:
         """Refuse any further transaction, and free a database in memory."""
-        with self.lock:
+        with self._lock:
             self._is_closed = True
-            if self._memory:
-                self._memory.close()
+            if self._connection:
+                self._connection.close()
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        with self.lock, self._errors():
+    def reserved(self) -> Iterator[sqlite3.Connection]:
+        """Keep this process's other threads out, and one connection open, for some transactions."""
+        with self._lock, self._errors():
             if self._is_closed:
                 raise ParameterError("The verifier is closed. Open a new one.")
-            if self._memory:
-                yield self._memory
+            if self._connection:
+                yield self._connection
             elif self._path:
-                with closing(_connect(f"{self._path.as_uri()}?mode=rw")) as connection:
-                    yield connection
+                self._connection = _connect(f"{self._path.as_uri()}?mode=rw")
+                try:
+                    yield self._connection
+                finally:
+                    self._connection.close()
+                    self._connection = None
 
     def _empty_log(self, connection: sqlite3.Connection) -> None:
         """Overwrite the old pages, if another program has switched the file to WAL mode.
@@ -128,9 +129,7 @@ class Database:
 
 
 def _connect(uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        uri, timeout=0, isolation_level=None, check_same_thread=False, uri=True
-    )
+    connection = sqlite3.connect(uri, isolation_level=None, check_same_thread=False, uri=True)
     connection.text_factory = lambda data: data.decode(errors="replace")
     return connection
 

@@ -175,7 +175,7 @@ class Verifier:
             As in `verify`.
         """
         x, labels = self._embedder.enrolment(recordings, sample_rate)
-        with self._database.lock:
+        with self._database.reserved():
             checked = None
             if not force:
                 checked, decisions = self._attempt(name, x)
@@ -276,7 +276,7 @@ class Verifier:
             The key to open the file with from now on.
         """
         damaged = set()
-        with self._database.lock:
+        with self._database.reserved():
             if as_key(new_key) == self._binding.key:
                 raise InvalidKeyError(
                     "The new key is the one in use, so nothing would be revoked. Pass a key from "
@@ -375,7 +375,7 @@ class Verifier:
         """Count a failure, decide each probe, and forget the failures if all are accepted."""
         threshold = self._threshold()
         # Other threads wait, or the owner's own attempts under way could add up to a lock.
-        with self._database.lock:
+        with self._database.reserved():
             with self._tables(write=True) as tables:
                 user = _enrolled(tables, name)
                 number = tables.count_attempt(user, self._max_failures)

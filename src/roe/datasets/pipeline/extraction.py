@@ -11,7 +11,7 @@ import numpy as np
 
 from roe._checks import Array, PathLike, as_array, jobs, real, some, whole
 from roe._embeddings import blocks
-from roe._work import in_threads, progress_bar
+from roe._work import in_threads, parallel, progress_bar
 from roe.datasets.corpus import WHOLE_FILE, Corpus
 from roe.datasets.embeddings import Embeddings, copy_id
 from roe.datasets.pipeline import cache as disk
@@ -129,7 +129,7 @@ def _run(job: Job, sources: list[AudioFile], n_jobs: int | None) -> Iterator[Ite
 
 def _in_processes(job: Job, sources: list[AudioFile], workers: int) -> Iterator[Item]:
     import cloudpickle
-    from joblib import Parallel, delayed
+    from joblib import delayed
 
     try:
         cloudpickle.dumps(job)
@@ -140,7 +140,7 @@ def _in_processes(job: Job, sources: list[AudioFile], workers: int) -> Iterator[
         ) from error
     size = min(CHUNK, -(-len(sources) // workers))
     tasks = (delayed(job.run)(sources[part]) for part in blocks(len(sources), 1, size))
-    return chain.from_iterable(Parallel(workers, return_as="generator")(tasks))
+    return chain.from_iterable(parallel(workers)(tasks))
 
 
 def _steps(preprocess: bool | Mapping[str, bool]) -> dict[str, bool] | None:

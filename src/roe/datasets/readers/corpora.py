@@ -13,8 +13,9 @@ import numpy as np
 from roe._checks import PathLike, as_path, shown
 from roe.audio.decoding import has_audio
 from roe.datasets.corpus import Corpus
+from roe.datasets.labels import AUDIO_SUFFIX, find_ids
 from roe.datasets.readers.trial_lists import read_trials
-from roe.datasets.trials import AUDIO_SUFFIX, Trials, find_ids
+from roe.datasets.trials import Trials
 from roe.errors import DataError, ParameterError
 
 AUDIO_SUFFIXES = set(

@@ -18,9 +18,9 @@ import numpy as np
 
 from roe._checks import Array, PathLike, as_path
 from roe.datasets.embeddings import Embeddings
+from roe.datasets.labels import AUDIO_SUFFIX
 from roe.datasets.readers.text import check_unambiguous, is_command, two_columns
 from roe.datasets.readers.vectors import from_vectors, reading, with_speakers
-from roe.datasets.trials import AUDIO_SUFFIX
 from roe.errors import DataError
 
 MAX_VALUES = 2**24  # in one entry, so that a damaged size cannot exhaust memory

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from roe._checks import Array, PathLike, as_path, some
+from roe.datasets.labels import find_ids
 from roe.datasets.readers.layouts import SPOOFED, Columns, advice
 from roe.datasets.readers.parser import Listing, read_pairs
 from roe.datasets.readers.text import find_delimiter, plain_heading, read_lines, split
-from roe.datasets.trials import Trials, as_trials, find_ids
+from roe.datasets.trials import Trials, as_trials
 from roe.errors import DataError
 
 

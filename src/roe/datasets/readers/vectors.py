@@ -11,8 +11,8 @@ import numpy as np
 
 from roe._checks import Array, PathLike, as_array, as_path, some
 from roe.datasets.embeddings import Embeddings
+from roe.datasets.labels import find_ids
 from roe.datasets.readers.text import read_utt2spk
-from roe.datasets.trials import find_ids
 from roe.errors import DataError, RoeError
 
 

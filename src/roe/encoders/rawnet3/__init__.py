@@ -72,7 +72,7 @@ class RawNet3(TorchEncoder):
         Parameters
         ----------
         path : str or path, optional
-            The official model.pt, or a voxceleb_trainer checkpoint; no network is touched.
+            The official model.pt, or a checkpoint from training; no network is touched.
             By default, jungjee/RawNet3 at a pinned revision, checked by its SHA-256.
         device : str or torch.device
             Where to run.

@@ -15,7 +15,8 @@ FILE = "model.pt"
 REVISION = "c89102eea20c3f96917c434de673c0ace0caddc0"
 SHA256 = "1ab283bcdf776bfceceea18240e56a8756835b1911b04f9c44f347d47c09f90c"
 
-_TRAINER_PREFIXES = re.compile(r"^(module\.)?(__S__\.)?(module\.)?")
+_LAST_WEIGHT = "fc6.weight"  # by which the network is found within a larger module
+_COMPILED = "_orig_mod."  # which torch.compile puts before the names in a module
 _UNUSED = re.compile(r"(__L__|bn1|bn6)\..*|.*\.num_batches_tracked")
 
 
@@ -29,7 +30,7 @@ def _download() -> Path:
 def read(path: PathLike | None) -> State:
     """Return the network's tensors from a checkpoint, or from the official one."""
     file = _download() if path is None else as_path(path)
-    state = read_checkpoint(file, ("model", "model_state_dict"))
+    state = read_checkpoint(file, ("model", "model_state_dict", "state_dict"))
     try:
         return network_tensors(state)
     except ModelError as error:
@@ -38,7 +39,9 @@ def read(path: PathLike | None) -> State:
 
 def network_tensors(state: State) -> State:
     """Return the tensors that affect the embedding, under the official names."""
-    renamed = {_TRAINER_PREFIXES.sub("", name): tensor for name, tensor in state.items()}
+    state = {name.replace(_COMPILED, ""): tensor for name, tensor in state.items()}
+    prefix = _prefix(state)
+    renamed = {name[len(prefix) :]: one for name, one in state.items() if name.startswith(prefix)}
     used = {name: tensor for name, tensor in renamed.items() if not _UNUSED.fullmatch(name)}
 
     def outputs(name: str, default: int) -> int:
@@ -48,6 +51,19 @@ def network_tensors(state: State) -> State:
     # all channels share.
     shared = outputs("attention.3.bias", 1536) == 1
     return check_layout(used, layout(outputs("fc6.bias", 256), 1 if shared else 1536), "RawNet3")
+
+
+def _prefix(state: State) -> str:
+    """Return what a trainer or a wrapper has put before all of the network's names."""
+    found = [
+        name[: -len(_LAST_WEIGHT)] for name in state if f".{name}".endswith(f".{_LAST_WEIGHT}")
+    ]
+    if len(found) > 1:
+        raise ModelError(
+            f"The checkpoint holds several networks, under the prefixes {found}. Keep the tensors "
+            "of one, and pass them to roe.RawNet3(state)."
+        )
+    return found[0] if found else ""
 
 
 def layout(dim: int, attention: int) -> Layout:

@@ -1,0 +1,55 @@
+"""What 0.5.0 added to released/. Like the rest of that folder, it is never remade."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import roe
+
+from support.custom_schemes import ReliableBits
+
+RELEASED = Path(__file__).with_name("released")
+VECTORS = json.loads((RELEASED / "vectors-5.json").read_text(encoding="utf-8"))
+KEY = roe.Key(bytes(range(32)))
+VOICE = np.array([(i * i * 37 + i * 11) % 101 - 50 for i in range(32)])
+SAMPLE = np.array([(i * i * 41 + i * 7) % 97 - 30 for i in range(160)]).reshape(5, 32)
+
+each_kind = pytest.mark.parametrize(
+    ("suffix", "scheme"), [("", roe.DenseRoE()), ("-custom", ReliableBits())]
+)
+
+
+@each_kind
+def test_an_adapted_point_opens_whole_and_adapts_again(suffix, scheme, tmp_path):
+    path = RELEASED / f"point-4{suffix}.json"
+    point = roe.OperatingPoint.load(path, scheme)
+    point.save(tmp_path / "again.json")
+    again, old = (json.loads(file.read_bytes()) for file in (tmp_path / "again.json", path))
+    assert {name: again[name] for name in old} == old | {"format": again["format"]}
+    adapted, expected = point.adapt(SAMPLE), VECTORS[type(scheme).__name__]
+    assert adapted.threshold == pytest.approx(expected["threshold"])
+    assert adapted.adaptation.voice_limit == pytest.approx(expected["voice limit"])
+
+
+@each_kind
+def test_a_verifiers_file_keeps_its_users_scores_and_locks(suffix, scheme, tmp_path):
+    point = roe.OperatingPoint.load(RELEASED / f"point-4{suffix}.json", scheme)
+    path = shutil.copy(RELEASED / f"verifier-2{suffix}.db", tmp_path)
+    users = roe.Verifier(KEY, point, path=path)
+    assert {name: users[name] for name in users} == {
+        "locked": roe.UserStatus(n_recordings=1, failures=2, is_locked=True),
+        "zoë": roe.UserStatus(n_recordings=3, failures=1, is_locked=False),
+    }
+    expected = VECTORS[type(scheme).__name__]["score"]
+    assert users.verify("zoë", VOICE + 9).score == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_verifiers_file_knows_how_its_custom_scheme_used_the_key(tmp_path):
+    relabelled = {"parameters": lambda _, key, dim: key.normal("another pad", dim) > 0}
+    changed = type("ReliableBits", (ReliableBits,), relabelled)()
+    point = roe.OperatingPoint.load(RELEASED / "point-4-custom.json", changed)
+    with pytest.raises(roe.RoeError, match="different weights, secrets or code"):
+        roe.Verifier(KEY, point, path=shutil.copy(RELEASED / "verifier-2-custom.db", tmp_path))
