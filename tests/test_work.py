@@ -11,7 +11,7 @@ import pytest
 import roe
 from roe import _work
 
-from support import VOICES, Bands, population, python
+from support import KEY, VOICES, Bands, adapted, population, python
 
 
 def test_tasks_run_side_by_side_and_are_taken_only_a_little_ahead():
@@ -46,15 +46,35 @@ def test_a_joblib_backend_that_cannot_stream_is_refused_by_name():
 
 
 def test_only_long_work_shows_a_bar(monkeypatch, capsys):
-    assert list(_work.with_progress(range(3), "Quick")) == [0, 1, 2]
+    assert list(_work.with_progress(range(3), "Quick", True)) == [0, 1, 2]
     monkeypatch.setattr(_work, "QUIET_SECONDS", 0.01)
-    for _ in _work.with_progress(range(2), "Slow"):
+    for _ in _work.with_progress(range(2), "Slow", True):
         time.sleep(0.15)
-    with _work.quiet():
-        for _ in _work.with_progress(range(2), "Hidden"):
-            time.sleep(0.15)
+    for _ in _work.with_progress(range(2), "Hidden", False):
+        time.sleep(0.15)
     shown = capsys.readouterr().err
     assert [name for name in ("Quick", "Slow", "Hidden") if name in shown] == ["Slow"]
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_every_long_call_obeys_progress(progress, ge2e, monkeypatch, capsys):
+    monkeypatch.setattr(_work, "QUIET_SECONDS", 0)
+    data = population(8, 4)
+    point = adapted(data, fmr=0.1, progress=False)
+    users = roe.Verifier(KEY, point)
+    calls = [
+        partial(roe.evaluate, data, []),
+        partial(roe.evaluation.identify, data, []),
+        partial(roe.calibrate, data, fmr=0.1),
+        partial(point.rates, data),
+        partial(users.find, data.embeddings[0]),
+        partial(users.rekey, KEY.derive("new")),
+        partial(ge2e.embed, list(VOICES.glob("*john/[12].opus"))),
+        partial(roe.compare_schemes, data, roe.BioHash(), fmr=0.1, effort=0.01, n_jobs=1),
+    ]
+    for call in calls:
+        call(progress=progress)
+        assert bool(capsys.readouterr().err) == progress, call
 
 
 def test_tqdms_variable_hides_a_bar_that_is_wanted():

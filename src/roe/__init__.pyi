@@ -12,6 +12,8 @@ from . import split as split
 from . import templates as templates
 from .audio import load_audio as load_audio
 from .audio import preprocess as preprocess
+from .calibration import OperatingPoint as OperatingPoint
+from .calibration import calibrate as calibrate
 from .comparison import Comparison as Comparison
 from .comparison import compare_schemes as compare_schemes
 from .encoders import Encoder as Encoder
@@ -42,9 +44,7 @@ from .schemes import fit as fit
 from .schemes.search import search as search
 from .schemes.transformer import HashTransformer as HashTransformer
 from .templates import Decision as Decision
-from .templates import OperatingPoint as OperatingPoint
 from .templates import Template as Template
-from .templates import calibrate as calibrate
 from .templates import enroll as enroll
 from .templates import rekey as rekey
 from .templates import verify as verify

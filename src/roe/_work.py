@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -15,7 +13,6 @@ from roe.errors import ParameterError
 Item = TypeVar("Item")
 
 QUIET_SECONDS = 3
-_is_quiet = ContextVar("is_quiet", default=False)
 
 
 def in_threads(
@@ -73,18 +70,9 @@ def progress_bar(is_wanted: bool, *arguments: Any, **options: Any) -> Any:
     return tqdm(*arguments, **options, **({} if is_wanted else {"disable": True}))
 
 
-def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
+def with_progress(
+    items: Iterable[Item], title: str, is_wanted: bool, total: int | None = None
+) -> Iterator[Item]:
     """Yield the items, with a bar once that has taken a few seconds."""
-    is_wanted = not _is_quiet.get()
     with progress_bar(is_wanted, items, title, total, leave=False, delay=QUIET_SECONDS) as bar:
         yield from bar
-
-
-@contextmanager
-def quiet(is_quiet: bool = True) -> Iterator[None]:
-    """Hide the bars of inner calls, for a caller that has its own or was asked to show none."""
-    token = _is_quiet.set(is_quiet)
-    try:
-        yield
-    finally:
-        _is_quiet.reset(token)

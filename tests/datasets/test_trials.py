@@ -182,14 +182,25 @@ def test_spoofed_trials_are_set_aside_openly(tmp_path):
     [
         ("", ["probe", None, "label", "enroll"]),
         ("Clip,Sex,Label,Claim\n", ["probe", None, "label", "enroll"]),
-        ("", {"probe": 0, "label": 2, "enroll": 3}),
-        ("Clip,Sex,Truth,Claim\n", {"probe": "clip", "label": "Truth", "enroll": "Claim"}),
+        ("", {0: "probe", 2: "label", 3: "enroll"}),
+        (
+            "Clip,Sex,Truth,Claim\n",
+            {"clip": "probe", "Sex": None, "Truth": "label", "Claim": "enroll"},
+        ),
     ],
 )
 def test_any_other_layout_takes_columns(header, columns, tmp_path):
     assert rows(read(header + "b,f,1,a\n", tmp_path, columns=columns)) == [(True, "a", "b")]
     with pytest.raises(DataError, match="columns="):
         read(header + "b,f,1,a\n", tmp_path)
+
+
+def test_columns_in_the_other_direction_are_refused_with_the_right_mapping(tmp_path):
+    with pytest.raises(roe.RoeError, match="columns={'A': 'enroll', 'B': 'probe', 'C': 'label'}"):
+        read("A,B,C\na,b,1\n", tmp_path, columns={"enroll": "A", "probe": "B", "label": "C"})
+    (tmp_path / "x.csv").write_text("who,a,b\nx,0.5,0.1\n")
+    with pytest.raises(roe.RoeError, match="columns={'who': 'speakers'}"):
+        roe.datasets.load_embeddings(tmp_path / "x.csv", columns={"speakers": "who"})
 
 
 def test_whole_blocks_read_as_single_lines_do(tmp_path, monkeypatch):
@@ -278,7 +289,7 @@ def test_one_of_several_score_columns_is_picked_by_columns(tmp_path):
     trials = Trials([1], ["a"], ["b"])
     with pytest.raises(DataError, match="'cm-score', 'asv-score'.*columns="):
         read_scores(path, trials)
-    columns = {"enroll": "spk", "probe": "filename", "score": "asv-score"}
+    columns = {"spk": "enroll", "filename": "probe", "asv-score": "score"}
     assert read_scores(path, trials, columns=columns).tolist() == [0.5]
     path.write_text("a b 0.5 other columns\n")
     assert read_scores(path, trials, columns=["enroll", "probe", "score"]).tolist() == [0.5]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import roe
+from roe.experiment.population import Population
 from roe.privacy.attacks import ranks
 from roe.privacy.people import People
 
@@ -178,7 +179,7 @@ def test_a_helper_data_scheme_gets_whole_enrolments_everywhere():
 
 
 def test_linked_enrolments_share_no_recording_and_a_partner_is_in_none():
-    people = People(population(), 8, 0, n_enroll=3)
+    people = People(Population(population(), 3), 8, 0)
     assert (people.speakers[people.members] == people.speakers[:, None]).all()
     assert len(np.unique(people.members[people.disjoint])) == 3 * len(people.disjoint) == 180
     assert not (people.members[people.victims] == people.partners[:, None]).any()
@@ -355,7 +356,7 @@ def test_a_claimant_needs_no_leak_where_voices_crowd():
 
 
 def test_the_attacker_knows_no_victim():
-    study = People(population(), 8, 0)
+    study = People(Population(population(), 1), 8, 0)
     attackers = np.concatenate([study.others, study.targets[8:]])
     assert not set(study.speakers[study.victims]) & set(study.speakers[attackers])
     assert not set(study.speakers[study.targets]) & set(study.speakers[study.strangers])

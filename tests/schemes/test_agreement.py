@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import roe
+from roe.calibration.measurement import Measurement
 from roe.datasets import Trials
 from roe.errors import SchemeError
 from roe.evaluation.verification import experiment_keys
-from roe.templates.population import Population
+from roe.experiment.population import Population
 from roe.templates.verification import enroll_with_salt
 
 from support import KEY, Signs, each_scheme, normal, population
@@ -90,7 +91,7 @@ def test_verify_calibrate_evaluate_and_search_agree(mixins, base, fitted):
     np.testing.assert_allclose([evaluated, searched[1:]], [expected[1:]] * 2, rtol=1e-5, atol=1e-6)
 
     # calibrate's first block: speaker 0's recordings against everyone else's, under its first key.
-    measurement = roe.templates.measurement.Measurement(Population(DATA, 1), scheme, 0)
+    measurement = Measurement(Population(DATA, 1), scheme, 0)
     calibrated = next(measurement.impostors(0.1)).scores
     expected = [
         verified(row, roe.Key.from_seed(0).derive("calibrate", "0"))[4:] for row in range(4)
@@ -200,7 +201,7 @@ def test_a_hidden_field_is_checked_and_never_shown(tmp_path):
 
 
 def test_probes_that_are_not_codes_must_follow_a_change():
-    with pytest.raises(SchemeError, match="Mine changes hash_with"):
+    with pytest.raises(SchemeError, match="Mine overrides hash_with"):
         type("Mine", (HashWith, roe.DenseRoE), {})
     for base in (roe.split.Masked, roe.Fitted):
         with pytest.raises(SchemeError, match="Define match_probe"):

@@ -8,7 +8,8 @@ import torch
 
 import roe
 from roe.errors import SchemeError
-from roe.schemes.checks import Behaviour, check_scheme
+from roe.schemes.behaviour import Behaviour
+from roe.schemes.checks import check_scheme
 
 from support import KEY, Signs, adapted, normal, population
 from support.custom_schemes import LargestProjections, ReliableBits
@@ -144,7 +145,7 @@ def test_a_verifier_refuses_a_scheme_that_gives_other_scores(tmp_path):
     tanh, sigmoid = Network(torch.nn.Tanh()), Network(torch.nn.Sigmoid())
     users = roe.Verifier(KEY, adapted(DATA, tanh, fmr=0.1), path=tmp_path / "users")
     users.enroll("a", DATA.embeddings[0])
-    with pytest.raises(roe.RoeError, match="different weights, secrets or code"):
+    with pytest.raises(roe.RoeError, match="gives other scores"):
         roe.Verifier(KEY, adapted(DATA, sigmoid, fmr=0.1), path=tmp_path / "users")
     tanh.network[1] = torch.nn.Sigmoid()
     with pytest.raises(roe.RoeError, match="gives other scores"):

@@ -13,7 +13,7 @@ import numpy as np
 
 from roe._checks import by_name, jobs, real
 from roe._embeddings import unit
-from roe._work import parallel, progress_bar, quiet, usual_processes
+from roe._work import parallel, progress_bar, usual_processes
 from roe.comparison.report import Comparison, assemble
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
@@ -90,10 +90,8 @@ def compare_schemes(
     seconds = cache(lambda name: _seconds_to_hash(named[name], data))
     audits = chain(_audits(run, kept, 1, seconds), _audits(run, sent, workers, seconds))
     done = dict(progress_bar(progress, audits, "Auditing", len(named), unit="scheme"))
-    with quiet(not progress):
-        accuracy = evaluate(
-            data, named, scenarios=["stolen", "per-user"], n_jobs=1 if kept else workers, **options
-        )
+    options |= {"n_jobs": 1 if kept else workers, "progress": progress}
+    accuracy = evaluate(data, named, scenarios=["stolen", "per-user"], **options)
     times = {name: seconds(name) for name in named}
     notes = [] if attributes else [VOICE_TYPE]
     return assemble(accuracy, {name: done[name] for name in named}, times, effort, notes)

@@ -60,6 +60,7 @@ class PiecewiseEncoder(ABC):
         channel: int | None = None,
         track: int | None = None,
         max_seconds: float = MAX_SECONDS,
+        progress: bool = True,
     ) -> Array:
         """Preprocess and embed a recording of one speaker, or each of a collection, on all cores.
 
@@ -75,6 +76,8 @@ class PiecewiseEncoder(ABC):
             `sample_rate` says otherwise, and each row of a 2-D array is a recording.
         channel, track, max_seconds
             As in `roe.load_audio`.
+        progress : bool
+            Whether to show a progress bar, once the work has taken a few seconds.
 
         Returns
         -------
@@ -96,7 +99,7 @@ class PiecewiseEncoder(ABC):
             embeddings = in_threads(partial(self._embed_one, load) for load in loaders)
         else:  # the threads only read ahead
             embeddings = self._in_batches(in_threads(loaders))
-        rows = list(with_progress(embeddings, "Embedding", length_hint(wave) or None))
+        rows = list(with_progress(embeddings, "Embedding", progress, length_hint(wave) or None))
         return np.stack(rows) if rows else np.empty((0, self.dim), np.float32)
 
     def _embed_one(self, load: Loader) -> Array:

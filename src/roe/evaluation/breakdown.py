@@ -25,8 +25,9 @@ from roe.datasets.labels import UNKNOWN, look_up
 from roe.datasets.speakers import speaker_numbers
 from roe.datasets.trials import Trials
 from roe.errors import DataError
-from roe.evaluation.estimates import equal_error_rate, percent, rates_at
 from roe.evaluation.rows import NO_SPEAKERS, Row, tie_notes
+from roe.metrics.binomial import NO_INTERVAL, Scores
+from roe.metrics.intervals import eer_interval
 from roe.metrics.rates import can_show
 from roe.reports.report import Report
 from roe.reports.tables import Cell, Table
@@ -97,10 +98,10 @@ def _measure(row: Row, labelling: Labelling, fmr: float) -> tuple[list[list[Cell
         scores = row.scores[:, chosen]
         labels = row.trials.labels[chosen]
         speakers = row.speakers[chosen] if row.knows_speakers else None
-        eer = equal_error_rate(scores, labels, speakers)
-        false_matches, misses = rates_at(thresholds, scores, labels, speakers)
+        eer = _equal_error_rate(scores, labels, speakers)
+        false_matches, misses = _rates_at(thresholds, scores, labels, speakers)
         counts = int(labels.sum()), int(np.sum(~labels))
-        lines.append([row.label, name, *counts, *percent(eer, false_matches, misses)])
+        lines.append([row.label, name, *counts, *_percent(eer, false_matches, misses)])
         rates.append((false_matches.value, misses.value))
     fmrs, fnmrs = np.transpose(rates)
     return lines, fmrs, fnmrs
@@ -157,3 +158,53 @@ def _common_group(trials: Trials, label_of: Array) -> Array:
             + some(trials.ids[missing].tolist())
         )
     return np.where(enrolled == probed, probed, NO_LABEL)
+
+
+class Estimate(NamedTuple):
+    """A rate and its 95 % interval. NaN stands for what cannot be measured."""
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+
+def _percent(*estimates: Estimate) -> list[float]:
+    """Return estimates as the cells of a table."""
+    return [100 * number for estimate in estimates for number in estimate]
+
+
+def _equal_error_rate(scores: Array, labels: Array, speakers: Array | None) -> Estimate:
+    """Return the mean EER of scores of shape (n_keys, n_trials), given both kinds of trial."""
+    if labels.all() or not labels.any():
+        return Estimate()
+    found = []
+    for one in scores:
+        interval = NO_INTERVAL
+        if speakers is not None:
+            owners = Scores.of(one[labels], speakers[labels, 1])
+            interval = eer_interval(owners, Scores.of(one[~labels], speakers[~labels]))
+        found.append((metrics.eer(one[labels], one[~labels]), *interval))
+    return Estimate(*np.mean(found, axis=0).tolist())
+
+
+def _rates_at(
+    thresholds: Sequence[float], scores: Array, labels: Array, speakers: Array | None
+) -> tuple[Estimate, Estimate]:
+    """Return the FMR and the FNMR, given a threshold for each key."""
+    estimates = []
+    for is_mated in (False, True):
+        chosen = labels == is_mated
+        if not chosen.any():
+            estimates.append(Estimate())
+        elif speakers is None:
+            accepted = scores[:, chosen] >= np.array(thresholds)[:, None]
+            estimates.append(Estimate(float(np.mean(accepted != is_mated))))
+        else:
+            who = speakers[chosen, 1] if is_mated else speakers[chosen]
+            measure = Scores.fnmr if is_mated else Scores.fmr
+            limits = [
+                measure(Scores.of(one, who), np.array([threshold]))
+                for one, threshold in zip(scores[:, chosen], thresholds, strict=True)
+            ]
+            estimates.append(Estimate(*np.mean(limits, axis=0).ravel().tolist()))
+    return estimates[0], estimates[1]

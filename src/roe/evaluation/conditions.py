@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from roe._checks import Array, PathLike, real
-from roe._work import quiet
 from roe.audio import add_noise
 from roe.datasets import Corpus, Trials, embed, make_trials
 from roe.encoders import Encoder
@@ -93,15 +92,15 @@ def robustness(
     clean = run()
     trials = trials or corpus.trials or make_trials(clean, seed=seed)
     trials.locate(corpus.ids, corpus.ids, corpus.name)
+    measure = partial(
+        evaluate, clean, named, n_keys=n_keys, seed=seed, n_jobs=n_jobs, progress=progress
+    )
     results = {}
     cells = []
     for name, degrade in {CLEAN: None, **noises, **(channels or {})}.items():
         probes = clean if degrade is None else run(degrade=degrade)
         usable = trials.restricted_to(clean.ids, probes.ids)
-        with quiet(not progress):
-            results[name] = evaluate(
-                clean, named, usable, probes=probes, n_keys=n_keys, seed=seed, n_jobs=n_jobs
-            )
+        results[name] = measure(usable, probes=probes)
         cells.append([*(100 * row.eer for row in results[name].rows), len(probes.unusable)])
     *eers, refused = zip(*cells, strict=True)
     rows = [(row.name, *eer) for row, eer in zip(results[CLEAN].rows, eers, strict=True)]

@@ -78,7 +78,13 @@ class Identification(Report):
 
 
 def identify(
-    data: Embeddings, schemes: Schemes, *, n_keys: int = 5, seed: int = 0, n_jobs: int | None = None
+    data: Embeddings,
+    schemes: Schemes,
+    *,
+    n_keys: int = 5,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
 ) -> Identification:
     """Measure closed-set identification under one shared key, beside the unprotected cosine.
 
@@ -87,7 +93,7 @@ def identify(
 
     Parameters
     ----------
-    data, schemes, n_keys, seed, n_jobs
+    data, schemes, n_keys, seed, n_jobs, progress
         As in `roe.evaluate`.
 
     Returns
@@ -115,7 +121,7 @@ def identify(
         for scheme in rows.values()
         for gallery, key in zip(galleries, keys, strict=True)
     )
-    curves = list(with_progress(running, "Identifying", len(rows) * n_keys))
+    curves = list(with_progress(running, "Identifying", progress, len(rows) * n_keys))
     cmc = dict(zip(rows, np.reshape(curves, (len(rows), n_keys, -1)).mean(axis=1), strict=True))
     cells = [(name, 100 * c[0], 100 * c[:5][-1], 100 * c[:10][-1]) for name, c in cmc.items()]
     columns = {"Scheme": "", "Rank 1 %": ".1f", "Rank 5 %": ".1f", "Rank 10 %": ".1f"}

@@ -1,24 +1,21 @@
-"""Scoring trials in blocks, under one key or a key for each user."""
+"""Scoring an evaluation's trials under one key or a key for each user, and naming its rows."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from roe._checks import Array, by_name
-from roe._embeddings import NOBODY, rows_by_label, unit
+from roe._embeddings import rows_by_label
 from roe.datasets import Embeddings, Trials
 from roe.datasets.embeddings import as_data
-from roe.datasets.speakers import TrialSpeakers, trial_speakers
 from roe.datasets.trials import as_trials
-from roe.datasets.validation import check_mated_are_distinct, check_trials
 from roe.errors import ParameterError
 from roe.evaluation.normalisation import Cohort
+from roe.experiment.design import Cosine, Design, Enrolments, Keys
 from roe.keys import Key
-from roe.matching.base import Matcher, fast_forms
 from roe.reports.styles import Style, assign
 from roe.schemes.affine import AffineMap
 from roe.schemes.base import Scheme, as_scheme
@@ -30,52 +27,6 @@ from roe.schemes.registry import standalone_schemes
 Schemes: TypeAlias = Scheme | Iterable[Scheme] | Mapping[str, Scheme]
 
 BASELINE = "Unprotected cosine"
-
-
-@dataclass(frozen=True)
-class Design:
-    """Trials bound to embeddings.
-
-    Each row of `members` lists the rows of `x` in one enrolment. `pairs` holds a row of `members`
-    and a row of `probes` for each trial.
-    """
-
-    x: Array
-    members: Array
-    probes: Array
-    pairs: Array
-    speakers: TrialSpeakers
-
-    def used_rows(self) -> tuple[Array, Array]:
-        """Return the rows of `x` that are enrolled, and the rows of `probes` that are tried."""
-        return np.unique(self.members[self.members != NOBODY]), np.unique(self.pairs[:, 1])
-
-
-@dataclass(frozen=True)
-class Cosine(Scheme):
-    """The unprotected cosine, perhaps after a fitted map, as a scheme that hides nothing."""
-
-    affine: AffineMap | None = None
-
-    def hash_with(self, x: Any, parameters: Any) -> Array:
-        """Return the embeddings themselves."""
-        return self.affine(x) if self.affine else np.asarray(x, np.float32)
-
-    @fast_forms(lambda self: _CosineMatcher())
-    def match(self, a: Array, b: Array) -> Any:
-        """Return the cosine."""
-        return _CosineMatcher().pairs(a, b)
-
-
-class _CosineMatcher(Matcher):
-    def pairs(self, a: Array, b: Array) -> Any:
-        ab, aa, bb = (
-            np.einsum("...i,...i", u, v, dtype=float) for u, v in ((a, b), (a, a), (b, b))
-        )
-        return ab / np.sqrt(aa * bb)
-
-    def grid(self, a: Array, b: Array) -> Array:
-        return np.asarray(unit(a) @ unit(b).T)
 
 
 def score_trials(data: Embeddings, trials: Trials, scheme: Scheme, key: Key) -> Array:
@@ -97,60 +48,47 @@ def score_trials(data: Embeddings, trials: Trials, scheme: Scheme, key: Key) -> 
     ndarray of shape (len(trials),)
     """
     members, pairs = as_trials(trials).locate(as_data(data).ids, data.ids, "the embeddings")
-    unknown = TrialSpeakers(np.empty((0, 2), int), are_known=False)
-    design = Design(data.embeddings, members, data.embeddings, pairs, unknown)
-    check_scheme(as_scheme(scheme), design.x, members.shape[1])
+    check_scheme(as_scheme(scheme), data.embeddings, members.shape[1])
+    design = Design(Enrolments(data.embeddings, members), data.embeddings, pairs)
     return shared_key_scores(design, scheme, key)
-
-
-def bind(data: Embeddings, trials: Trials, probes: Embeddings) -> Design:
-    """Look up the trials' recordings, and check the trials."""
-    members, pairs = trials.locate(data.ids, probes.ids, "the embeddings")
-    check_trials(trials)
-    check_mated_are_distinct(data, probes, members, pairs[trials.labels])
-    return Design(data.embeddings, members, probes.embeddings, pairs, trial_speakers(trials))
 
 
 def shared_key_scores(
     design: Design, scheme: Scheme, key: Key, cohort: Cohort | None = None
 ) -> Array:
     """Return every trial's score when the impostor is hashed under the victim's key."""
-    keyed = Keyed(scheme, key, design.x.shape[1])
-    left, right = design.pairs.T
-    codes = keyed.enroll(design.x, design.members)
-    scores = keyed.score_listed(codes, design.probes, left, right)
+    keyed = Keyed(scheme, key, design.dim)
+    codes = design.enrolments.codes(keyed)
+    scores = design.scores(keyed, codes)
     if cohort is None:
         return scores
+    left, right = design.pairs.T
     of_probes = cohort.of_probes(keyed, design.probes, right)
     return cohort.normalise(scores, cohort.of_codes(keyed, codes)[left], of_probes)
 
 
-def own_key_scores(design: Design, scheme: Scheme, key: Key, cohort: Cohort | None = None) -> Array:
-    """Return every trial's score when each speaker, impostor or not, uses a key of their own."""
-
-    def keyed_for(speaker: int) -> Keyed:
-        return Keyed(scheme, key.derive(str(speaker)), design.x.shape[1])
-
+def own_key_scores(
+    design: Design, speakers: Array, scheme: Scheme, key: Key, cohort: Cohort | None = None
+) -> Array:
+    """Return every trial's score when each of its two `speakers` uses a key of their own."""
+    keyed_for = Keys(scheme, design.dim, key).keyed
     left, right = design.pairs.T
-    owners = np.empty(len(design.members), int)
-    owners[left] = design.speakers.pairs[:, 0]
-    parts = []
+    owners = np.empty(len(design.enrolments), int)
+    owners[left] = speakers[:, 0]
+    codes = design.enrolments.codes_by_owner(keyed_for, owners)
     of_codes = np.empty((len(owners), 2))
-    for speaker, rows in rows_by_label(owners).items():
+    if cohort:
+        for speaker, own in rows_by_label(owners).items():
+            of_codes[own] = cohort.of_codes(keyed_for(speaker), codes[own])
+    scores = np.empty(len(design))
+    for speaker, trials in rows_by_label(speakers[:, 1]).items():
         keyed = keyed_for(speaker)
-        parts.append(keyed.enroll(design.x, design.members[rows]))
-        if cohort:
-            of_codes[rows] = cohort.of_codes(keyed, parts[-1])
-    codes = np.concatenate(parts)[np.argsort(np.argsort(owners, kind="stable"))]
-    out = np.empty(len(left))
-    for speaker, rows in rows_by_label(design.speakers.pairs[:, 1]).items():
-        keyed = keyed_for(speaker)
-        used, places = np.unique_inverse(right[rows])
-        out[rows] = keyed.score_listed(codes, design.probes[used], left[rows], places)
+        used, places = np.unique_inverse(right[trials])
+        scores[trials] = keyed.score_listed(codes, design.probes[used], left[trials], places)
         if cohort:
             of_probes = cohort.of_probes(keyed, design.probes[used], places)
-            out[rows] = cohort.normalise(out[rows], of_codes[left[rows]], of_probes)
-    return out
+            scores[trials] = cohort.normalise(scores[trials], of_codes[left[trials]], of_probes)
+    return scores
 
 
 def name_schemes(schemes: Schemes) -> dict[str, Scheme]:

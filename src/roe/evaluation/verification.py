@@ -30,6 +30,7 @@ from roe.evaluation.rows import (
     INTERVALS,
     NO_SPEAKERS,
     OUTSIDE,
+    SCENARIOS,
     SPREADS,
     UNPROTECTED,
     Row,
@@ -37,14 +38,13 @@ from roe.evaluation.rows import (
     tabulate,
     tie_notes,
 )
+from roe.experiment.design import Design
 from roe.keys import Key
 from roe.metrics.rates import P_TARGET, as_scores
 from roe.schemes import Scheme
 from roe.schemes.checks import check_experiment
 from roe.schemes.keyed import Keyed
 from roe.templates.format import stored_size
-
-SCENARIOS = {"stolen": scoring.shared_key_scores, "per-user": scoring.own_key_scores}
 
 
 def evaluate(
@@ -61,6 +61,7 @@ def evaluate(
     cohort_top: int = 300,
     seed: int = 0,
     n_jobs: int | None = None,
+    progress: bool = True,
 ) -> Evaluation:
     """Measure the accuracy of schemes, beside that of the unprotected cosine.
 
@@ -92,6 +93,8 @@ def evaluate(
         Fixes the keys and the default trials.
     n_jobs : int, optional
         For joblib, whose ``parallel_config`` can also select a Dask cluster.
+    progress : bool
+        Whether to show a progress bar, once the work has taken a few seconds.
 
     Returns
     -------
@@ -113,7 +116,8 @@ def evaluate(
     sides = as_sides(data, probes)
     trials = make_trials(data, seed=seed) if trials is None else as_trials(trials)
     trials = with_speakers_of(trials, *sides)
-    design = scoring.bind(data, trials, sides[-1])
+    design = Design.of(trials, data, sides[-1])
+    speakers = trial_speakers(trials)
     notes = [SPREADS.format(n_keys=n_keys)]
     notes += session_notes([data]) if trials.is_drawn else []
     others = None
@@ -122,7 +126,9 @@ def evaluate(
         others = Cohort(x, min(whole(cohort_top, "cohort_top", 2), len(x)))
         notes.append(f"Scores are normalised (AS-norm) by the closest {others.top} of {len(x):,}.")
     used = design.used_rows() if len(sides) == 2 else [np.union1d(*design.used_rows())]
-    notes += check_experiment(named.values(), sides, design.members.shape[1], used, cohort)
+    notes += check_experiment(
+        named.values(), sides, design.enrolments.members.shape[1], used, cohort
+    )
     maps = scoring.fitted_maps(named.values())
     for name, one in named.items():
         if one.fitted_map and one.fitted_map.name not in name:
@@ -131,11 +137,11 @@ def evaluate(
         *((name, cosine, UNPROTECTED) for name, cosine in scoring.baselines(maps).items()),
         *((name, one, scenario) for name, one in named.items() for scenario in scenarios),
     ]
-    options = design, trials.labels, others, keys, fmr, p_target
+    options = design, trials.labels, speakers, others, keys, fmr, p_target
     calls = (delayed(_measure)(*run[1:], *options) for run in plan)
     running = parallel(jobs(n_jobs))(calls)
-    measured = list(with_progress(running, "Evaluating", len(plan)))
-    shared = _shared_fields(trials, design.speakers)
+    measured = list(with_progress(running, "Evaluating", progress, len(plan)))
+    shared = _shared_fields(trials, speakers)
     rows = [
         Row(name, None if scenario == UNPROTECTED else scheme, scenario, **values, **shared)
         for (name, scheme, scenario), values in zip(plan, measured, strict=True)
@@ -210,8 +216,9 @@ def _shared_fields(trials: Trials, speakers: TrialSpeakers) -> dict[str, Any]:
 def _measure(
     scheme: Scheme,
     scenario: str,
-    design: scoring.Design,
+    design: Design,
     labels: Array,
+    speakers: TrialSpeakers,
     cohort: Cohort | None,
     keys: list[Key],
     fmr: float,
@@ -220,10 +227,13 @@ def _measure(
     keys = keys[:1] if scenario == UNPROTECTED else keys
     scores = np.empty((len(keys), len(labels)))
     for i, key in enumerate(keys):
-        scores[i] = SCENARIOS.get(scenario, scoring.shared_key_scores)(design, scheme, key, cohort)
-    codes = Keyed(scheme, keys[0], design.x.shape[1]).enroll(design.x, design.members[:1])
+        if scenario == "per-user":
+            scores[i] = scoring.own_key_scores(design, speakers.pairs, scheme, key, cohort)
+        else:
+            scores[i] = scoring.shared_key_scores(design, scheme, key, cohort)
+    codes = design.enrolments[:1].codes(Keyed(scheme, keys[0], design.dim))
     sizes = (codes.nbytes,) * 2 if scenario == UNPROTECTED else stored_size(scheme, codes)
-    values = measure(scores, labels, design.speakers, fmr, p_target)
+    values = measure(scores, labels, speakers, fmr, p_target)
     return values | {"m": codes.shape[1], "code_bytes": sizes[0], "template_bytes": sizes[1]}
 
 

@@ -9,15 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from roe._checks import Array, by_name, choices, jobs, named_functions, real, whole
-from roe._work import parallel, progress_bar, quiet, usual_processes
+from roe._work import parallel, progress_bar, usual_processes
 from roe.datasets import Embeddings
 from roe.datasets.embeddings import as_data, speaker_index
 from roe.datasets.labels import look_up
 from roe.errors import DataError, ParameterError
 from roe.evaluation.scoring import describe_schemes, name_schemes
 from roe.privacy.attacks.inversion import INVERSIONS, MAX_DIM
-from roe.privacy.attacks.leak import Inversion
-from roe.privacy.attacks.linkers import Linker
+from roe.privacy.leak import Inversion, Linker
 from roe.privacy.report import Audit, assemble
 from roe.privacy.sections import KEYLESS, SECTIONS
 from roe.privacy.sections.base import Step
@@ -199,5 +198,5 @@ def _on_one_core(work: Callable[[], Value]) -> Value:
     """Keep matrix products on one thread: their rounding, and so a search, depends on the count."""
     from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(1, "blas"), quiet():
+    with threadpool_limits(1, "blas"):
         return work()

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from roe._checks import Array
-from roe.privacy.attacks.mirror import cosines, mirror_of
-from roe.privacy.attacks.prior import with_zeros
+from roe.privacy.mirror import cosines, mirror_of
 from roe.privacy.people import People
+from roe.privacy.prior import with_zeros
 from roe.schemes.keyed import Keyed
 
 TIE = 0.003  # a difference of cosines within which the earlier method is chosen

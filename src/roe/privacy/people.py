@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import average
-from roe.datasets.embeddings import Embeddings, original_ids, speaker_index
-from roe.datasets.sampling import session_index
 from roe.errors import DataError
-from roe.privacy.attacks.prior import Prior
+from roe.experiment.design import Enrolments
+from roe.experiment.population import Population
+from roe.privacy.prior import Prior
 from roe.schemes.keyed import Keyed
 
 FEWEST_SPEAKERS = 6
@@ -41,13 +40,16 @@ class People:
         What the attacker knows of voices in general.
     """
 
-    def __init__(self, data: Embeddings, n_victims: int, seed: int, n_enroll: int = 1) -> None:
+    def __init__(self, population: Population, n_victims: int, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        self.recordings = data.embeddings.astype(np.float32)
-        self.speakers = speaker_index(data)
-        self.sessions = session_index(self.speakers, data.groups, original_ids(data))
-        self.members, self.disjoint = _enrolments(self.speakers, self.sessions, n_enroll)
-        self.x = average(self.recordings, self.members)
+        n_enroll = population.n_enroll
+        self.recordings = population.enrolled.x.astype(np.float32)
+        self.speakers = population.who
+        self.sessions = population.sessions
+        enrolments, self.disjoint = population.enrolments_by_session()
+        self.members = enrolments.members
+        self.enrolments = Enrolments(self.recordings, self.members)
+        self.x = self.enrolments.averages()
         has_spare = np.bincount(self.speakers) > n_enroll
         sessions_each = np.bincount(self.speakers[np.unique(self.sessions, return_index=True)[1]])
         eligible = rng.permutation(np.flatnonzero((sessions_each > 1) & has_spare))
@@ -70,7 +72,7 @@ class People:
 
     def enroll(self, keyed: Keyed, rows: Array) -> Array:
         """Return the codes for the enrolments of some rows."""
-        return keyed.enroll(self.recordings, self.members[rows])
+        return self.enrolments[rows].codes(keyed)
 
     def sample(self, rows: Array, count: int, rng: np.random.Generator) -> Array:
         """Return at most `count` rows, spread over the sessions of few enough speakers."""
@@ -89,17 +91,6 @@ class People:
         mates = np.setdiff1d(np.flatnonzero(self.speakers == self.speakers[row]), self.members[row])
         apart = mates[~np.isin(self.sessions[mates], self.sessions[self.members[row]])]
         return int(rng.choice(apart if len(apart) else mates))
-
-
-def _enrolments(speakers: Array, sessions: Array, n_enroll: int) -> tuple[Array, Array]:
-    """Join each row with the ones before it, in its speaker's order of sessions, as in a ring."""
-    order = np.lexsort([sessions, speakers])
-    place = np.argsort(order)
-    first = np.searchsorted(speakers[order], speakers)[:, None]
-    position = place[:, None] - first
-    counts = np.bincount(speakers)[speakers, None]
-    members = order.take((first + (position - np.arange(n_enroll)) % counts).astype(np.intp))
-    return members, np.flatnonzero(position % n_enroll == n_enroll - 1)
 
 
 def _occurrence(labels: Array) -> Array:

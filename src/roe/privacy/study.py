@@ -5,24 +5,23 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from roe import metrics
 from roe._checks import Array
-from roe.datasets import Embeddings, Trials, make_trials
-from roe.evaluation.scoring import Cosine, bind, shared_key_scores
+from roe.calibration.measurement import Measurement
+from roe.datasets import Embeddings, make_trials
+from roe.experiment.design import Cosine, Design
+from roe.experiment.population import Population
 from roe.keys import Key
-from roe.privacy.attacks.inversion import INVERSIONS
-from roe.privacy.attacks.leak import Inversion, Leak
-from roe.privacy.attacks.linkers import Linker
 from roe.privacy.judge import Judge
+from roe.privacy.leak import Inversion, Leak, Linker
 from roe.privacy.people import People
 from roe.schemes import Scheme
 from roe.schemes.keyed import Keyed
-from roe.templates.measurement import Measurement
-from roe.templates.population import Population
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,6 @@ class Options:
     max_leaked: int
     effort: float
     seed: int
-
-    @property
-    def inversions(self) -> dict[str, Inversion]:
-        """Every inversion by its name. Custom ones come first, so that they win a tie."""
-        return {**self.attacks, **INVERSIONS}
 
 
 class _SeveralRecordings(Keyed):
@@ -71,7 +65,7 @@ class _SeveralRecordings(Keyed):
 
 
 @dataclass(frozen=True)
-class Keys:
+class AuditKeys:
     """Keys and random numbers by purpose, so that none depends on what else the audit runs."""
 
     scheme: Scheme
@@ -91,29 +85,30 @@ class Keys:
 
     def templates(self, rows: Array, purpose: str) -> Array:
         """Return the codes of some rows, each under a key of its own, as `enroll` makes them."""
-        keys = (self.keyed(purpose, number) for number in range(len(rows)))
-        return np.vstack(list(map(self.people.enroll, keys, rows[:, None])))
+        enrolments = self.people.enrolments[rows]
+        return enrolments.codes_by_owner(partial(self.keyed, purpose), np.arange(len(rows)))
 
 
 @dataclass(frozen=True)
 class Study:
-    """The data and the scheme, with the speakers' roles, the keys and the judge."""
+    """Trials and the scheme, with the speakers' roles, the keys and the judge."""
 
-    data: Embeddings
-    trials: Trials
+    trials: Design
+    is_mated: Array
     scheme: Scheme
     options: Options
     people: People
-    keys: Keys
+    keys: AuditKeys
     judge: Judge
     notes: tuple[str, ...]
 
     @classmethod
     def prepare(cls, data: Embeddings, scheme: Scheme, options: Options) -> Study:
         """Divide the speakers, and find the thresholds of the scheme and of the plain cosine."""
-        people = People(data, options.n_victims, options.seed, options.n_enroll)
-        keys = Keys(scheme, people, options.seed)
-        measured = Measurement(Population(data, options.n_enroll), scheme, options.seed)
+        population = Population(data, options.n_enroll)
+        people = People(population, options.n_victims, options.seed)
+        keys = AuditKeys(scheme, people, options.seed)
+        measured = Measurement(population, scheme, options.seed)
         measured.check_enough_pairs(options.fmr)
         threshold = measured.threshold(measured.impostors(options.fmr), options.fmr).value
         trials = make_trials(
@@ -122,10 +117,11 @@ class Study:
             max_non_mated=round(200 / options.fmr),
             seed=options.seed,
         )
-        cosines = shared_key_scores(bind(data, trials, data), Cosine(), Key.from_seed(0))
+        design = Design.of(trials, data, data)
+        cosines = design.scores(Keyed(Cosine(), Key.from_seed(0), design.dim))
         plain = metrics.threshold_at_fmr(cosines[~trials.labels], options.fmr)
         judge = Judge(people, keys.keyed("leaked"), keys.keyed("renewed"), threshold, plain)
-        return cls(data, trials, scheme, options, people, keys, judge, measured.notes)
+        return cls(design, trials.labels, scheme, options, people, keys, judge, measured.notes)
 
     def leak(self, keyed: list[Keyed], rows: Array, purpose: str, effort: float = 1.0) -> Leak:
         """Return the leak of some recordings' templates under each of some keys."""

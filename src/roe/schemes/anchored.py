@@ -1,4 +1,4 @@
-"""Anchored RoE, this project's extension: the paper's hash and matcher, after a large common part.
+"""Anchored RoE, this project's extension: RoE applied to the embedding plus a large fixed vector.
 
 Soft matching at t=2 needs ranks that barely move, and so embeddings that differ only a little.
 

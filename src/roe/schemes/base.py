@@ -288,7 +288,7 @@ def _differs(kind: type, parent: type, *names: str) -> bool:
 
 
 def _check_probes_follow(kind: type[Scheme], parent: type[Scheme]) -> None:
-    """Refuse a change to a built-in hash or matcher that the probes would not follow."""
+    """Refuse a subclass that overrides a built-in hash or matcher, but not that of its probes."""
     if not all(_differs(parent, Scheme, name) for name in ("probe_with", "match_probe")):
         return  # its probes are codes
     for changed, needed, remedy in (
@@ -297,8 +297,8 @@ def _check_probes_follow(kind: type[Scheme], parent: type[Scheme]) -> None:
     ):
         if _differs(kind, parent, changed) and not _differs(kind, parent, needed):
             raise SchemeError(
-                f"{kind.__name__} changes {changed}, but {parent.__name__} does not hash its "
-                f"probes, so they would not follow. Define {needed} too, {remedy}. To hash and "
-                "match probes as codes instead, add `probe_with = roe.Scheme.probe_with` and "
+                f"{kind.__name__} overrides {changed}, which {parent.__name__} does not use for "
+                f"probes. Define {needed} too, {remedy}. To hash and match probes as codes "
+                "instead, add `probe_with = roe.Scheme.probe_with` and "
                 "`match_probe = roe.Scheme.match_probe` to the class."
             )

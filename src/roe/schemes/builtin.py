@@ -165,6 +165,9 @@ class DenseRoE(IntegerCodes):
         return ValueMatcher(self.k).pairs(codes, probes)
 
 
+DEFAULT_SCHEME = DenseRoE()
+
+
 @dataclass(frozen=True)
 class GRPIoM(IntegerCodes):
     """Index-of-Max hashing over Gaussian random projections (Jin et al., 2018).

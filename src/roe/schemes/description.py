@@ -11,16 +11,15 @@ import json
 import reprlib
 from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from roe.errors import TemplateError
 from roe.keys import Key
 from roe.schemes.base import Scheme, defines, secret_names, shown_settings
 from roe.schemes.digests import SCALARS, digest, public_attributes, weights_in
-from roe.schemes.registry import REGISTRY, standalone_schemes
+from roe.schemes.registry import REGISTRY
 
 
 class Description:
@@ -107,33 +106,6 @@ class Description:
 def is_builtin(scheme: Scheme) -> bool:
     """Tell whether all of a scheme's code is roe's."""
     return all(type(one) in REGISTRY for one in _schemes_in(scheme))
-
-
-def scheme_for(stored: bytes, given: Scheme | None, remedy: str) -> Scheme:
-    """Return the given scheme if it is the one described or, if none is given, a built-in one."""
-    text = stored[:200].decode(errors="replace")
-    if given is None:
-        if (scheme := builtin_scheme(stored)) is None:
-            raise TemplateError(f"The scheme, {text}, is not built in. Pass it: {remedy}.")
-        return scheme
-    if not Description(given).matches(stored):
-        own = Description(given).stored[:200].decode()
-        raise TemplateError(
-            f"The stored scheme is {text}, not {given!r}, which is {own}. Pass the scheme that was "
-            "used then, with the same settings and weights."
-        )
-    return given
-
-
-@lru_cache(maxsize=64)
-def builtin_scheme(stored: bytes) -> Scheme | None:
-    """Return the scheme that is described, or None if a description is not enough to make it."""
-    try:
-        name, *values = json.loads(stored)
-        kind = standalone_schemes().get(name)
-        return None if kind is None else kind(*values)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise TemplateError(f"The stored scheme is damaged: {error}") from error
 
 
 def _schemes_in(value: object) -> Iterator[Scheme]:

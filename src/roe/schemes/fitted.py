@@ -19,7 +19,8 @@ from roe.keys import Key
 from roe.matching.base import as_any_codes, fast_forms, matcher_of
 from roe.schemes.affine import AffineMap, from_layer, reduced, whitening
 from roe.schemes.base import Scheme, as_scheme
-from roe.schemes.description import Description, scheme_for
+from roe.schemes.description import Description
+from roe.schemes.identity import Identity
 from roe.schemes.keyed import Keyed
 
 FORMAT = 3  # only for a trained layer that needs it. Any other map is written as format 2
@@ -40,10 +41,10 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
     train : Embeddings
         With speakers. `calibrate`, `evaluate` and the audit will refuse these speakers.
     transform : scikit-learn transformer or torch.nn.Linear, optional
-        Of an affine transformer, such as ``PCA(64)`` or ``LinearDiscriminantAnalysis()``, a copy is
-        fitted on the embeddings, scaled to unit length, and their speakers. A trained Linear is
-        copied as it is, and `train` is **the embeddings exactly as the layer got them**. If they
-        all have unit length, later ones are scaled to that too.
+        A scikit-learn transformer is cloned, and the clone is fitted on the embeddings at unit
+        length, with their speakers. It must be affine, as ``PCA(64)`` is. A trained Linear is
+        copied, and `train` must be **the embeddings exactly as the layer got them**. If those all
+        have unit length, later embeddings are scaled to unit length too.
 
     Returns
     -------
@@ -183,4 +184,4 @@ def fitted_from_record(record: dict[str, Any], given: Scheme | None, remedy: str
                 f"The stored map is {affine.digest}, and this one is {given.digest}."
             )
         given = given.scheme
-    return Fitted(scheme_for(record["scheme"].encode(), given, remedy), affine)
+    return Fitted(Identity(record["scheme"].encode()).scheme(given, remedy), affine)

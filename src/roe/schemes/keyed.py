@@ -9,7 +9,7 @@ A custom scheme's methods get their own float32 copies, and what they return is 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,14 +31,23 @@ from roe.matching.base import Matcher, as_any_codes, checked_scores, matcher_of
 from roe.matching.pairs import BLOCK_VALUES
 from roe.schemes.registry import REGISTRY
 
-if TYPE_CHECKING:
-    from roe.schemes.base import Scheme
+
+class Parts(Protocol):
+    """What `Keyed` needs of a scheme. `Scheme` documents each part."""
+
+    @property
+    def enrolls_average(self) -> bool: ...  # noqa: D102
+    def parameters(self, key: Key, dim: int) -> Any: ...  # noqa: D102
+    def hash_with(self, x: Any, parameters: Any) -> Array: ...  # noqa: D102
+    def enroll_with(self, x: Any, parameters: Any) -> Array: ...  # noqa: D102
+    def probe_with(self, y: Any, parameters: Any) -> Array: ...  # noqa: D102
+    def match_probe(self, codes: Any, probes: Any) -> Any: ...  # noqa: D102
 
 
 class Keyed:
     """A scheme with its key expanded, for embeddings of one dimension."""
 
-    def __init__(self, scheme: Scheme, key: Key, dim: int) -> None:
+    def __init__(self, scheme: Parts, key: Key, dim: int) -> None:
         self.scheme = scheme
         self.key = as_key(key)
         self.dim = dim

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import secrets
 import warnings
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from roe._checks import Array, described, whole
 from roe._embeddings import as_matrix, average_of, checked_embeddings
+from roe.calibration.operating_point import OperatingPoint
 from roe.errors import (
     AuthenticationError,
     HolderError,
@@ -23,7 +23,7 @@ from roe.errors import (
 )
 from roe.keys import Key, as_key
 from roe.schemes import Fitted, Scheme
-from roe.schemes.description import Description
+from roe.schemes.identity import Identity
 from roe.schemes.masked import MAX_DIM, MODULUS, Masked, as_score, quantised
 from roe.split import messages, product
 from roe.split.ciphertexts import DEGREE, library
@@ -40,8 +40,7 @@ from roe.split.messages import (
     Message,
 )
 from roe.templates.format import SALT_BYTES, Context, context_parts
-from roe.templates.operating_point import OperatingPoint, threshold_for
-from roe.templates.verification import as_probe
+from roe.templates.verification import as_probe, threshold_for
 
 Ask: TypeAlias = Callable[[bytes], bytes]
 
@@ -281,7 +280,7 @@ def _mapped(scheme: Scheme, x: Array) -> Array:
 
 
 def _digest(scheme: Scheme) -> bytes:
-    return hashlib.sha256(Description(scheme).stored).digest()[:DIGEST_BYTES]
+    return Identity.of(scheme).digest[:DIGEST_BYTES]
 
 
 def _uniform() -> int:

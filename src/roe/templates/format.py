@@ -21,7 +21,8 @@ from roe.errors import AuthenticationError, ParameterError, TemplateError
 from roe.keys import KEY_BYTES, Key, as_key
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.checks import checked_bits
-from roe.schemes.description import Description, builtin_scheme, is_builtin, scheme_for
+from roe.schemes.description import Description, is_builtin
+from roe.schemes.identity import Identity
 
 Context = str | int | tuple[str | int, ...]
 
@@ -72,7 +73,7 @@ class Template:
         self._version = header.version
         count, description, self._salt, self._wrapped, packed, _ = header.fields(self._data)
         remedy = "Template.from_bytes(data, scheme=...)"
-        scheme = scheme_for(description, scheme and as_scheme(scheme), remedy)
+        scheme = Identity(description).scheme(scheme and as_scheme(scheme), remedy)
         codes = _unpack(packed, header.m, header.dtype, header.bits)
         self._contents = Contents(scheme, header.dim, int.from_bytes(count, "big"), codes)
 
@@ -164,7 +165,7 @@ def context_parts(context: Context) -> tuple[str, ...]:
 
 def holds_builtin_scheme(data: bytes) -> bool:
     """Tell whether a template's bytes are enough to make its scheme."""
-    return builtin_scheme(_read_header(data).fields(data)[1]) is not None
+    return Identity(_read_header(data).fields(data)[1]).builtin() is not None
 
 
 def as_stored(data: object) -> bytes:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 
 from numpy.typing import ArrayLike
 
-from roe._checks import Array
+from roe._checks import Array, real
 from roe._embeddings import as_matrix, checked_embeddings
-from roe.errors import AuthenticationError, EmbeddingError
+from roe.calibration.operating_point import OperatingPoint, difference
+from roe.errors import AuthenticationError, EmbeddingError, ParameterError
 from roe.keys import Key
-from roe.schemes import DenseRoE, Scheme
+from roe.schemes import Scheme
 from roe.schemes.base import as_scheme
+from roe.schemes.builtin import DEFAULT_SCHEME
 from roe.schemes.keyed import Keyed, codes_and_probes
 from roe.templates.format import (
     SALT_BYTES,
@@ -20,12 +22,10 @@ from roe.templates.format import (
     Context,
     Template,
     as_stored,
+    context_parts,
     holds_builtin_scheme,
     seal,
 )
-from roe.templates.operating_point import OperatingPoint, threshold_for
-
-DEFAULT_SCHEME = DenseRoE()
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,6 +192,34 @@ def rekey(template: Template | bytes, old_key: Key, new_key: Key, *, context: Co
     # The salt must be new: in format 1, the old one and the old key give the hashing key.
     salt = secrets.token_bytes(SALT_BYTES)
     return seal(template._contents, new_key, context, salt, hash_key)
+
+
+def threshold_for(
+    threshold: float | OperatingPoint,
+    scheme: Scheme,
+    dim: int,
+    n_enroll: int | None,
+    context: Context,
+) -> float:
+    """Return a threshold as a number, if it was calibrated for a template like this."""
+    if not isinstance(threshold, OperatingPoint):
+        return real(threshold, "threshold")
+    point = threshold
+    if other := difference(point, scheme, dim):
+        raise ParameterError(f"The threshold was calibrated for {other}. Calibrate again.")
+    if (n_enroll or 0) > point.n_enroll:
+        raise ParameterError(
+            f"The threshold was calibrated for n_enroll={point.n_enroll}, and the template "
+            f"averages {n_enroll} recordings, which raises impostors' scores. Calibrate again."
+        )
+    if point.encoder is not None and point.encoder not in context_parts(context):
+        raise ParameterError(
+            f"The threshold was calibrated for the encoder {point.encoder}, and the context does "
+            "not name it. With another encoder, it would not hold its rate. Enrol with encoder.id "
+            'as a part of the context, as in ("alice", encoder.id, 1). If this template is from '
+            "that encoder but lacks its id, pass the number: threshold=point.threshold."
+        )
+    return point.threshold
 
 
 def as_probe(y: ArrayLike, dim: int) -> Array:

@@ -11,13 +11,15 @@ from roe._checks import Array, described
 from roe.errors import DataError, InvalidKeyError, ParameterError, TemplateError
 from roe.keys import Key
 from roe.schemes import Scheme
-from roe.schemes.checks import Behaviour, SyntheticPairs
+from roe.schemes.behaviour import Behaviour, SyntheticPairs
 from roe.schemes.description import Description
+from roe.schemes.identity import Identity
 from roe.templates import Template, enroll, rekey, verify
 from roe.templates.format import Context
 from roe.verifier.tables import Tables, User
 
 TEST_CODES = "test codes"
+SAME_CLASS = "the same class of scheme, with different weights, secrets or code"
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Binding:
                 "that made the file, or with that of its last rekey."
             )
         if tables.setting("scheme check") != self._scheme_check():
-            raise self._other_scheme(tables)
+            other = self._identity(tables).difference(self.scheme, self.dim)
+            raise self._other_scheme(other or SAME_CLASS)
 
     def check(self, tables: Tables) -> None:
         """Refuse a file that was made with another key, encoder or scheme."""
@@ -77,8 +80,8 @@ class Binding:
                 f"The users in {self.place} were enrolled with the encoder {then}, not {now}. Use "
                 "that encoder and a point for it, or enrol everyone again in a new file."
             )
-        if not self._scores_as_before(tables):
-            raise self._other_scheme(tables)
+        if other := self._difference(tables):
+            raise self._other_scheme(other)
 
     def check_recordings(self, count: int) -> None:
         """Refuse a template that averages more recordings than the threshold allows for."""
@@ -117,16 +120,16 @@ class Binding:
         self.check_recordings(max(one.n_enroll or 1 for one in templates))
         return math.fsum(scores) / len(scores)
 
-    def _scores_as_before(self, tables: Tables) -> bool:
+    def _difference(self, tables: Tables) -> str | None:
+        """Say what the users were enrolled for, if the scheme's scores show that it is another."""
         try:
             record = json.loads(tables.setting("behaviour") or "")
-            if not record:
-                return True
-            behaviour = Behaviour.from_record(record)
+            behaviour = record and Behaviour.from_record(record)
             codes = json.loads(tables.setting(TEST_CODES) or "null")  # format 1 has none
-            return behaviour.fits(self.scheme, self.dim) and (
-                codes is None or self._test_pairs(behaviour).fit(codes)
-            )
+            if other := self._identity(tables, behaviour).difference(self.scheme, self.dim):
+                return other
+            fits = not (behaviour and codes) or self._test_pairs(behaviour).fit(codes)
+            return None if fits else SAME_CLASS
         except (ValueError, TypeError, LookupError, OverflowError) as error:
             raise DataError(
                 f"The scheme cannot be checked against {self.place}: {described(error)}. Either "
@@ -137,13 +140,13 @@ class Binding:
         key = self.key.derive("verifier/test codes", self.file_id)
         return SyntheticPairs(behaviour, self.scheme, key, self.dim)
 
-    def _other_scheme(self, tables: Tables) -> ParameterError:
-        then = tables.setting("scheme")
-        now = Description(self.scheme).stored.decode()
-        now = "the same class, with different weights, secrets or code" if now == then else now
+    def _identity(self, tables: Tables, behaviour: Behaviour | None = None) -> Identity:
+        return Identity((tables.setting("scheme") or "").encode(), behaviour=behaviour)
+
+    def _other_scheme(self, difference: str) -> ParameterError:
         return ParameterError(
-            f"The users in {self.place} were enrolled with the scheme {then}, and the point is for "
-            f"{now}. Use the file's scheme as it was, and a point for it."
+            f"The users in {self.place} were enrolled for {difference}. Use the file's scheme as "
+            "it was, and a point for it."
         )
 
     def _scheme_check(self) -> str:

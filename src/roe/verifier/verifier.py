@@ -15,6 +15,8 @@ import numpy as np
 
 from roe._checks import Array, PathLike, as_path, some, whole
 from roe._work import with_progress
+from roe.calibration.adaptation import Adaptation
+from roe.calibration.operating_point import OperatingPoint, scheme_of
 from roe.encoders.protocol import Encoder, as_encoder
 from roe.errors import (
     InvalidKeyError,
@@ -25,14 +27,12 @@ from roe.errors import (
     UnknownUserError,
 )
 from roe.keys import Key, as_key
-from roe.templates import Decision, OperatingPoint
-from roe.templates.adaptation import Adaptation
-from roe.templates.operating_point import scheme_of, threshold_for
+from roe.templates.verification import Decision, threshold_for
 from roe.verifier.binding import TEST_CODES, Binding
 from roe.verifier.database import Database
 from roe.verifier.embedding import Embedder
-from roe.verifier.look_alikes import USERS_TRIED, warn_of_look_alikes
 from roe.verifier.tables import Tables, User, UserStatus
+from roe.verifier.voices import USERS_TRIED, warn_of_look_alikes
 
 
 class Verifier:
@@ -219,7 +219,9 @@ class Verifier:
         _, (decision,) = self._attempt(name, probe[None])
         return decision
 
-    def find(self, recording: Any, sample_rate: float | None = None) -> list[str]:
+    def find(
+        self, recording: Any, sample_rate: float | None = None, *, progress: bool = True
+    ) -> list[str]:
         """Return the users for whom `verify` would accept a recording, the best match first.
 
         A stranger matches someone about as often as the false match rate times the number of
@@ -230,13 +232,15 @@ class Verifier:
         ----------
         recording, sample_rate
             As in `verify`.
+        progress : bool
+            Whether to show a progress bar, once the work has taken a few seconds.
         """
         probe = self._embedder.probe(recording, sample_rate)
         threshold = self._threshold()
         with self._tables(write=False) as tables:
             binding = self._binding
             users = tables.unlocked_users(self._max_failures)
-        scores = _scores(binding, with_progress(users, "Searching"), probe)
+        scores = _scores(binding, with_progress(users, "Searching", progress), probe)
         accepted = [name for name in scores if scores[name] >= threshold]
         return sorted(accepted, key=scores.__getitem__, reverse=True)
 
@@ -263,7 +267,7 @@ class Verifier:
         with self._tables(write=True) as tables:
             tables.clear_failures(_enrolled(tables, name))
 
-    def rekey(self, new_key: Key) -> None:
+    def rekey(self, new_key: Key, *, progress: bool = True) -> None:
         """Move every template to another key. No score or decision changes.
 
         Save the new key first, and keep the old one until this returns: if the process is killed,
@@ -274,6 +278,8 @@ class Verifier:
         ----------
         new_key : Key
             The key to open the file with from now on.
+        progress : bool
+            Whether to show a progress bar, once the work has taken a few seconds.
         """
         damaged = set()
         with self._database.reserved():
@@ -285,7 +291,7 @@ class Verifier:
             moved = dataclasses.replace(self._binding, key=new_key)
             with self._tables(write=True) as tables:
                 self._binding.check(tables)
-                for user in with_progress(tables.users(), "Changing the key"):
+                for user in with_progress(tables.users(), "Changing the key", progress):
                     for row, old in user.templates.items():
                         try:
                             new = self._binding.rekey(user, old, new_key)

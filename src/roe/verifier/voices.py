@@ -1,21 +1,30 @@
-"""Telling whether an enrolment holds two voices, in one recording or across several.
+"""Checking the voice in an enrolment: that it is one person's, and unlike the other users'.
 
-Embeddings are ordered along their first principal direction, and cut into the two sides that differ
-most. One person's two sides are still alike, and two people's are no more alike than strangers.
+To find two voices, embeddings are ordered along their first principal direction, and cut into the
+two sides that differ most. One person's two sides are still alike, and two people's are no more
+alike than strangers.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
+from scipy.special import bdtrc
 
 from roe._checks import Array
 from roe._embeddings import unit
 from roe.audio.waves import SAMPLE_RATE
+from roe.calibration import OperatingPoint
 from roe.errors import TwoVoicesError
 
 FEWEST_SECONDS = 2  # on each side. With less, one person's sides differ as much as strangers do
+USERS_TRIED = 50
+FEWEST_MATCHES = 3
+# Some voices match more people than others do, so matches must be unlikely even at a higher FMR.
+FMR_FACTOR = 5
+UNLIKELY = 0.01
 
 
 def check_recording(wave: Array, embed: Callable[[Array], Array], limit: float, label: str) -> None:
@@ -66,3 +75,20 @@ def _two_sides(x: Array, fewest: int) -> tuple[Array, Array]:
 
 def _listed(labels: list[str]) -> str:
     return ", ".join(labels[:5]) + (f" and {len(labels) - 5} more" if labels[5:] else "")
+
+
+def warn_of_look_alikes(scores: Collection[float], point: OperatingPoint) -> None:
+    """Warn if a new voice's scores against other users pass far more often than the FMR says."""
+    assert point.reference is not None
+    fmr = point.reference.fmr
+    matches = sum(score >= point.threshold for score in scores)
+    if matches < FEWEST_MATCHES:
+        return
+    if bdtrc(matches - 1, len(scores), min(1.0, FMR_FACTOR * fmr)) < UNLIKELY:
+        warnings.warn(
+            f"The new voice would pass as {matches} of {len(scores)} other users, at a point for "
+            f"an FMR of {100 * fmr:.3g} %. Unless those accounts are this person's, strangers can "
+            "log in: the sample given to adapt was not like the users. Call point.adapt with "
+            "recordings of about ten users, and open the verifier with the new point.",
+            stacklevel=3,
+        )

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roe._checks import Array, as_array
-from roe._work import quiet
 from roe.audio.augmentation import random_channel
 from roe.audio.excerpts import Excerpts
 from roe.audio.preprocessing import VERSION, preprocess
@@ -158,7 +157,7 @@ class Job:
         waves = [item.wave for item in items]
         if not waves:
             return np.empty((0, self.encoder.dim))
-        with self._threads(), quiet():
+        with self._threads():
             return embed_waves(self.encoder, waves)
 
     def _threads(self) -> AbstractContextManager[object]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeAlias
@@ -12,7 +12,7 @@ from typing import TypeAlias
 from roe.datasets.readers.text import parse_number
 from roe.errors import DataError, ParameterError
 
-Columns: TypeAlias = Sequence[str | None] | Mapping[str, str | int]
+Columns: TypeAlias = Sequence[str | None] | Mapping[str | int, str | None]
 
 MAX_ID = 4096
 SPOOFED = -1
@@ -88,29 +88,34 @@ def layouts_for(value: str, columns: Columns | None) -> list[Layout]:
             if value in layout.headings
             or (layout.order and ("score" in layout.order) == (value == "score"))
         ]
-    roles = columns if isinstance(columns, Mapping | Sequence) else []
-    given = sorted(str(role) for role in roles if role is not None)
-    if given not in (sorted(["enroll", "probe", value, *side]) for side in ([], ["side"])):
+    given = columns.values() if isinstance(columns, Mapping) else columns
+    roles = list(given) if isinstance(given, Iterable) else []
+    if not _are_roles(roles, value):
+        if isinstance(columns, Mapping) and _are_roles(list(columns), value):
+            corrected = {column: role for role, column in columns.items()}
+            raise ParameterError(f"columns maps each column to its role. Pass columns={corrected}.")
         raise ParameterError(
             f"columns places enroll, probe, {value} and perhaps side. {advice(value)}"
         )
-    if not isinstance(columns, Mapping):
-        order = list(columns)
-    elif all(isinstance(place, int) and place >= 0 for place in columns.values()):
-        places = {int(place): role for role, place in columns.items()}
-        if len(places) < len(columns):
-            raise ParameterError("columns gives one column two roles.")
-        order = [places.get(place) for place in range(max(places) + 1)]
-    else:
-        return [Layout("given", headings={role: str(name) for role, name in columns.items()})]
-    return [Layout("given", [*("given side" if role == "side" else role for role in order), MORE])]
+    if isinstance(columns, Mapping):
+        numbers = [place for place in columns if isinstance(place, int) and place >= 0]
+        if len(numbers) < len(columns):
+            headings = {role: str(name) for name, role in columns.items() if role}
+            return [Layout("given", headings=headings)]
+        roles = [columns.get(place) for place in range(max(numbers) + 1)]
+    return [Layout("given", [*("given side" if role == "side" else role for role in roles), MORE])]
+
+
+def _are_roles(names: Sequence[object], value: str) -> bool:
+    given = sorted(str(name) for name in names if name is not None)
+    return given in (sorted(["enroll", "probe", value, *side]) for side in ([], ["side"]))
 
 
 def advice(value: str) -> str:
     """Return how to read a file in any layout."""
     return (
         "Under a header, pass "
-        f"columns={{'enroll': heading, 'probe': heading, '{value}': heading}}. "
+        f"columns={{heading: 'enroll', heading: 'probe', heading: '{value}'}}. "
         f"Without one, give their order, as in columns=['enroll', None, 'probe', '{value}']."
     )
 

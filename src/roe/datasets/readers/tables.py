@@ -136,7 +136,12 @@ def _roles(headings: list[Any], width: int, columns: Roles) -> dict[int, str | N
     """Return the role of each column that is not a dimension."""
     known = [*LABELS, VECTORS]
     if not isinstance(columns, Mapping) or set(columns.values()) - {*known, None}:
-        raise ParameterError(f"columns maps a heading or a number to one of {[*known, None]}.")
+        is_reversed = isinstance(columns, Mapping) and set(columns) <= set(known)
+        corrected = {column: role for role, column in columns.items()} if is_reversed else None
+        raise ParameterError(
+            f"columns maps a heading or a number to one of {[*known, None]}."
+            + (f" Pass columns={corrected}." if corrected else "")
+        )
     names = list(map(text.plain_heading, headings))
     roles: dict[int, str | None] = {}
     for column, role in columns.items():

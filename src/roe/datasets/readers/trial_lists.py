@@ -39,7 +39,7 @@ def read_trials(
         recordings on each line, as Kaldi's spk2utt does.
     columns : list or mapping, optional
         For any other layout: ``["enroll", None, "probe", "label"]``, or by heading or number,
-        ``{"enroll": "Model", "probe": "Segment", "label": "Truth"}``. "side" is optional.
+        ``{"Model": "enroll", "Segment": "probe", "Truth": "label"}``. "side" is optional.
 
     Returns
     -------

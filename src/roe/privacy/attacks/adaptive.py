@@ -1,4 +1,4 @@
-"""A claimant who chooses each attempt from the answers to earlier ones: scores, or only decisions.
+"""A claimant with no leak, who opens with master probes, and then adapts to scores or decisions.
 
 They keep a Gaussian belief about the enrolled embedding x. An answer to the probe y bears on the
 cosine x·y alone, through a curve that they learn under a key of their own. So the belief about that
@@ -22,6 +22,9 @@ ANGLES = np.radians(np.arange(5, 90, 5))  # between the estimate and the next pr
 BATCH = 16  # attempts between two updates from decisions
 CURVE_PAIRS = 4000
 CURVE_POINTS = 40
+TEMPLATES = 600
+BLENDS = 800
+OWN_SHARE = 0.15  # a probe with a larger share of a speaker is not scored on them
 
 
 def from_scores(study: Study, rows: Array, attempts: int) -> Iterator[tuple[int, Array]]:
@@ -135,3 +138,38 @@ class _Belief:
             overlaps = probes[:, i + 1 :] @ pull[..., None]
             pulls[:, i + 1 :] -= overlaps * (shrinks[:, i, None] * pull)[:, None]
         self.covariance -= (pulls * shrinks[..., None]).astype("f4").mT @ pulls.astype("f4")
+
+
+def master_probes(study: Study, count: int) -> Array:
+    """Return shape (count, dim): probes that pass many templates, the most promising first.
+
+    The attacker enrols their own collection under a key of their own, and picks the probes one at a
+    time: each passes the most templates that the earlier ones did not.
+    """
+    from scipy.special import expit
+
+    rng = study.keys.rng("master probes")
+    rows = study.people.others[:TEMPLATES]
+    x = unit(study.people.x[rows])
+    who = np.unique_inverse(study.people.speakers[rows])[1]
+    # The candidates: everyone's mean, and the means of neighbourhoods of all sizes.
+    centred = x - x.mean(axis=0)
+    nearest = np.argsort(-(centred[rng.integers(len(x), size=BLENDS)] @ centred.T), axis=1)
+    sizes = np.geomspace(1, len(x), BLENDS).round()[:, None]
+    weights = (np.argsort(nearest, axis=1) < sizes) / sizes
+    probes = study.people.prior.as_probes(np.vstack([weights @ x, np.eye(1, x.shape[1])]))
+    shares = np.vstack([weights @ (who[:, None] == who), np.zeros(len(x))])
+    counted = shares <= max(OWN_SHARE, 1.5 / (who.max() + 1))
+    keyed = study.keys.keyed("attacker")
+    scores = keyed.score_all(study.people.enroll(keyed, rows), probes).T
+    # Few scores reach the threshold, so those that come near it count a little as well.
+    softness = max(study.judge.threshold - float(np.median(scores)), 1e-9) / 12
+    chances = expit((scores - study.judge.threshold) / softness) * counted
+    unpassed = np.ones(len(x))
+    chosen = list[int]()
+    for _ in range(count):
+        gains = chances @ unpassed / np.maximum(counted.sum(axis=1), len(x) / 2)
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        unpassed *= 1 - chances[chosen[-1]]
+    return np.asarray(probes[chosen])

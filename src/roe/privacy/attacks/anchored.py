@@ -16,8 +16,8 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import unit
 from roe.hashing.dense import project
-from roe.privacy.attacks.leak import Leak
 from roe.privacy.attacks.mapped import through_fitted_map
+from roe.privacy.leak import Leak
 from roe.schemes.anchored import AnchoredParameters, anchor
 
 # The estimate's error that each step assumes, as a share of the embedding's length.

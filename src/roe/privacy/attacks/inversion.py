@@ -15,14 +15,13 @@ from roe.errors import ParameterError
 from roe.keys import Key, as_key
 from roe.matching.pairs import as_codes, check_lengths
 from roe.privacy.attacks.anchored import linearised_ranks
-from roe.privacy.attacks.leak import Inversion, Leak, attempt
 from roe.privacy.attacks.linear import least_squares
-from roe.privacy.attacks.mirror import Mirror, cosines, mirror_of
-from roe.privacy.attacks.prior import Prior
 from roe.privacy.attacks.ranks import rank_fitting
-from roe.privacy.attacks.regression import linear_regression, network_regression
-from roe.privacy.attacks.score_regression import score_regression
+from roe.privacy.attacks.regression import linear_regression, network_regression, score_regression
 from roe.privacy.attacks.search import blend, both_regressions, search_by_distance, search_by_score
+from roe.privacy.leak import Inversion, Leak, attempt
+from roe.privacy.mirror import Mirror, cosines, mirror_of
+from roe.privacy.prior import Prior
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.description import is_builtin
 from roe.schemes.keyed import Keyed
@@ -49,6 +48,11 @@ INVERSIONS: Mapping[str, Inversion] = {
     "Regression and some search": partial(blend, share=0.25),
     "Regression and search": partial(blend, share=0.5),
 }
+
+
+def with_custom(attacks: Mapping[str, Inversion]) -> dict[str, Inversion]:
+    """Return every inversion by its name. Custom ones come first, so that they win a tie."""
+    return {**attacks, **INVERSIONS}
 
 
 def invert(

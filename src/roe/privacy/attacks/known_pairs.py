@@ -15,8 +15,8 @@ from roe._checks import Array
 from roe._embeddings import unit
 from roe.matching.base import matcher_of
 from roe.privacy.attacks.positions import has_positions
-from roe.privacy.attacks.prior import Prior
 from roe.privacy.attacks.ranks import invert_ranks
+from roe.privacy.prior import Prior
 from roe.privacy.study import Study
 from roe.schemes import WindowParameters
 

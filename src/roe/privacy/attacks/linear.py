@@ -15,9 +15,9 @@ from roe._embeddings import blocks, unit
 from roe.hashing.dense import project
 from roe.matching.pairs import as_codes
 from roe.matching.rank import bin_means
-from roe.privacy.attacks.leak import Leak
 from roe.privacy.attacks.mapped import through_fitted_map
-from roe.privacy.attacks.prior import Prior
+from roe.privacy.leak import Leak
+from roe.privacy.prior import Prior
 from roe.schemes import IMM, BioHash, DenseRoE, GRPIoM, Scheme
 from roe.schemes.imm import hadamard
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,11 +14,11 @@ from roe.errors import DataError, ParameterError
 from roe.matching.base import matcher_of
 from roe.privacy.attacks.regression import Features, ridge_weights
 from roe.privacy.divergence import Unlinkability, unlinkability
+from roe.privacy.leak import Linker
 from roe.schemes.base import Scheme, as_scheme
 
 Pairs = list[tuple[Array, Array]]  # the rows of the mated pairs, and of the non-mated ones
 
-Linker: TypeAlias = Callable[[Array, Array], Any]
 
 MAX_PAIRS = 20_000
 LEVELS = 256

@@ -7,9 +7,9 @@ from functools import wraps
 from typing import Any
 
 from roe._embeddings import unit
-from roe.privacy.attacks.leak import Inversion, Leak
-from roe.privacy.attacks.prior import Prior
 from roe.privacy.attacks.regression import ridge_weights
+from roe.privacy.leak import Inversion, Leak
+from roe.privacy.prior import Prior
 
 DRAWS = 8000
 

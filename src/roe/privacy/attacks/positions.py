@@ -8,8 +8,8 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
-from roe.privacy.attacks.leak import Leak
-from roe.privacy.attacks.prior import shrunk
+from roe.privacy.leak import Leak
+from roe.privacy.prior import shrunk
 from roe.privacy.study import Study
 from roe.schemes import WindowParameters
 from roe.schemes.keyed import Keyed

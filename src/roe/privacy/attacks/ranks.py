@@ -18,9 +18,9 @@ from roe._checks import Array
 from roe._embeddings import unit
 from roe._kernels.ranks import products, rank_pulls, spread_pulls
 from roe.matching.pairs import as_codes
-from roe.privacy.attacks.leak import Leak
 from roe.privacy.attacks.mapped import through_fitted_map
-from roe.privacy.attacks.prior import Prior, with_zeros
+from roe.privacy.leak import Leak
+from roe.privacy.prior import Prior, with_zeros
 from roe.schemes import WindowParameters
 
 STEPS = 100

@@ -13,7 +13,7 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import blocks, unit
-from roe.privacy.attacks.leak import Leak
+from roe.privacy.leak import Leak
 
 DRAWS = 20_000
 FEWEST_DRAWS = 4000
@@ -22,6 +22,8 @@ FEW_LEVELS = 16
 HIDDEN = 256
 EPOCHS = 12
 NETWORK_INPUTS = 1024
+PROBES = 4000
+PROBES_EACH_DIMENSION = 2
 
 
 class Features:
@@ -147,3 +149,26 @@ def _examples(leak: Leak) -> tuple[Array, Array]:
         return np.vstack([leak.keyed[0].hash(x[some]) for some in blocks(len(x), 1, 500)]), x
 
     return leak.once("examples", draw)
+
+
+def score_regression(leak: Leak) -> Array:
+    """Regress the score on probes that point in all directions.
+
+    For most schemes the score rises with the cosine, so the slope is the embedding's direction. It
+    does not lean toward the average voice, and so keeps improving as many templates are averaged.
+    """
+    probes, solver = leak.once("isotropic probes", lambda: _probes(leak), any_key=True)
+    # Turning the probes gives each key others, and leaves the solver valid.
+    order = leak.rng.permutation(leak.dim)
+    signs = leak.rng.choice(np.array([-1, 1], np.float32), leak.dim)
+    scores = leak.keyed[0].score_all(leak.all_codes[0], probes[:, order] * signs)
+    slopes = (scores - scores.mean(axis=1, keepdims=True)) @ solver
+    estimates = slopes[:, order] * signs
+    return np.where(estimates.any(axis=1, keepdims=True), estimates, leak.priors[0].mean)
+
+
+def _probes(leak: Leak) -> tuple[Array, Array]:
+    count = max(PROBES, PROBES_EACH_DIMENSION * leak.dim)
+    probes = leak.priors[0].as_probes(leak.rng.standard_normal((count, leak.dim)))
+    centred = probes - probes.mean(axis=0, dtype=np.float64)
+    return probes, np.linalg.solve(centred.T @ centred, centred.T).T

@@ -12,10 +12,14 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
-from roe.privacy.attacks.leak import Leak
-from roe.privacy.attacks.prior import Prior, shrunk
-from roe.privacy.attacks.regression import linear_regression, network_regression, ridge_for
-from roe.privacy.attacks.score_regression import score_regression
+from roe.privacy.attacks.regression import (
+    linear_regression,
+    network_regression,
+    ridge_for,
+    score_regression,
+)
+from roe.privacy.leak import Leak
+from roe.privacy.prior import Prior, shrunk
 from roe.schemes.keyed import Keyed
 
 GENERATIONS = 60

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from roe._checks import Array
-from roe.privacy.attacks.adaptive import BATCH, from_decisions
-from roe.privacy.attacks.master_probes import master_probes
-from roe.privacy.attacks.mirror import cosines
+from roe.privacy.attacks.adaptive import BATCH, from_decisions, master_probes
 from roe.privacy.attacks.positions import has_positions
 from roe.privacy.judge import Attack
+from roe.privacy.mirror import cosines
 from roe.privacy.sections.base import POPULATION_MEAN, Curves, Finding, Result, curve_table
 from roe.privacy.study import Study
 from roe.reports.tables import Table

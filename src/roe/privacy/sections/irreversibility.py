@@ -9,8 +9,9 @@ import numpy as np
 
 from roe._checks import Array
 from roe.privacy.attacks import keyless
-from roe.privacy.attacks.leak import attempt
+from roe.privacy.attacks.inversion import with_custom
 from roe.privacy.judge import Attack
+from roe.privacy.leak import attempt
 from roe.privacy.sections import base
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
@@ -64,7 +65,7 @@ def measure_irreversibility(study: Study, regression: keyless.Estimator) -> Irre
     people = study.people
     judge = study.judge
     leak = study.leak([study.keys.keyed("leaked")], people.targets, "inversion")
-    attacks = study.options.inversions
+    attacks = with_custom(study.options.attacks)
     results = {name: attempt(name, attack, leak) for name, attack in attacks.items()}
     found = {name: estimates for name, estimates in results.items() if estimates is not None}
     rated = {name: judge.rate(estimates, name) for name, estimates in found.items()}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from roe.privacy.attacks import keyless, positions
-from roe.privacy.attacks.inversion import JOINT, SCORE_REGRESSION, Combination
-from roe.privacy.attacks.leak import Leak, attempt
+from roe.privacy.attacks.inversion import JOINT, SCORE_REGRESSION, Combination, with_custom
 from roe.privacy.judge import Attack
+from roe.privacy.leak import Leak, attempt
 from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table, recovers
 from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility
 from roe.privacy.study import Study
@@ -64,7 +64,7 @@ def _with_keys(
     """Run the methods that take all templates at once, and average those that take one."""
     judge = study.judge
     custom = study.options.attacks
-    attacks = study.options.inversions
+    attacks = with_custom(study.options.attacks)
     joint = [name for name in (*custom, *JOINT) if single.inversions[name]]
     averaged = {
         f"{name}, averaged": Combination(name, attacks[name], leak, judge.mirror)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from roe._checks import Array
-from roe.evaluation.scoring import bind, shared_key_scores
 from roe.privacy.divergence import unlinkability
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
@@ -86,10 +85,9 @@ def measure_revocability(study: Study) -> Revocability:
 
     pseudo = old_against_new(np.arange(len(x)))
     across = old_against_new(strangers)
-    design = bind(study.data, study.trials, study.data)
-    scores = shared_key_scores(design, study.scheme, study.keys.keyed("leaked").key)
-    mated = scores[study.trials.labels]
-    non_mated = scores[~study.trials.labels]
+    scores = study.trials.scores(study.keys.keyed("leaked"))
+    mated = scores[study.is_mated]
+    non_mated = scores[~study.is_mated]
     with_across, with_same, with_mated = (
         unlinkability(pseudo, other).overlap for other in (across, non_mated, mated)
     )

@@ -11,10 +11,11 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import rows_by_label, unit
 from roe.privacy.attacks import linkers
+from roe.privacy.attacks.inversion import with_custom
 from roe.privacy.attacks.keyless import Estimator
-from roe.privacy.attacks.leak import attempt
-from roe.privacy.attacks.mirror import with_mirror
 from roe.privacy.divergence import DEVIATIONS, Unlinkability
+from roe.privacy.leak import attempt
+from roe.privacy.mirror import with_mirror
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility
 from roe.privacy.study import Study
@@ -115,7 +116,7 @@ def _with_keys(study: Study, method: str) -> Links:
     """Link templates under different keys by the embeddings that are recovered from them."""
     people = study.people
     seed = study.options.seed
-    attack = study.options.inversions[method]
+    attack = with_custom(study.options.attacks)[method]
     rng = study.keys.rng("linkage with keys")
     count = INVERTED_PER_VICTIM * len(people.victims)
     rows = people.sample(people.disjoint[people.is_victim[people.disjoint]], count, rng)

@@ -15,10 +15,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import average, unit
+from roe._embeddings import unit
+from roe.calibration.adaptation import after_map
+from roe.calibration.measurement import Impostors, Measurement
 from roe.metrics.rates import allowed_errors
-from roe.templates.adaptation import after_map
-from roe.templates.measurement import Impostors, Measurement
 
 MAX_SHIFT = 0.7
 # The shifts, as shares of the largest: that which would bring false matches to a cosine of 1.
@@ -60,8 +60,7 @@ class TurnedImpostors:
     def _score(self, block: Impostors) -> None:
         population = self._measured.population
         scheme = self._measured.scheme
-        e = after_map(scheme, average(population.enrolled.x, block.members))
-        e = unit(e).astype(np.float32)
+        e = unit(after_map(scheme, block.enrolments.averages())).astype(np.float32)
         y = after_map(scheme, population.probes.x[block.rows]).astype(np.float32, copy=False)
         cosines = e @ y.T / np.sqrt(np.vecdot(y, y))
         pairs, weights = stratified(cosines.ravel(), self._rng)

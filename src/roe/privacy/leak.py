@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from roe._checks import Array, as_array
 from roe.errors import ParameterError
 from roe.keys import Key
-from roe.privacy.attacks.prior import Prior
+from roe.privacy.prior import Prior
 from roe.schemes import Scheme
 from roe.schemes.keyed import Keyed
 
@@ -57,7 +57,7 @@ class Leak:
 
     @property
     def scheme(self) -> Scheme:  # noqa: D102
-        return self.keyed[0].scheme
+        return cast(Scheme, self.keyed[0].scheme)
 
     @property
     def codes(self) -> Array:  # noqa: D102
@@ -106,6 +106,7 @@ class Leak:
 
 
 Inversion: TypeAlias = Callable[[Leak], Any]
+Linker: TypeAlias = Callable[[Array, Array], Any]
 
 
 def attempt(name: str, attack: Inversion, leak: Leak) -> Array | None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
+from roe.schemes import Scheme
 from roe.schemes.keyed import Keyed
 
 
@@ -34,7 +35,7 @@ Mirror: TypeAlias = Reflection | None
 def mirror_of(keyed: Keyed, x: Array) -> Mirror:
     """Return the map to the other embedding that has the same codes, if the sign is lost."""
     centre = np.zeros(keyed.dim)
-    if affine := keyed.scheme.fitted_map:
+    if affine := cast(Scheme, keyed.scheme).fitted_map:
         length = 1.0 if affine.normalises else np.median(np.linalg.norm(x, axis=1))
         centre = affine.mean / length
         x = unit(x) * length

@@ -25,8 +25,8 @@ from roe._checks import Array, real, whole
 from roe._embeddings import unit
 from roe.datasets.embeddings import Embeddings
 from roe.errors import DataError, ParameterError
+from roe.experiment.population import Population, Side
 from roe.schemes.base import Scheme
-from roe.templates.population import Population, Side
 
 FEWEST_PEOPLE = 3
 MARGIN = 2  # times σ / n
@@ -177,12 +177,10 @@ class Cosines:
         population = self._population
         if population.n_enroll == 1:
             return 1.0
-        lengths = []
-        for speaker in self._order[np.isin(self._order, population.users)][:SPEAKERS]:
-            members = population.enrolments(speaker, self._rng)[:RECORDINGS]
-            x = unit(after_map(self._scheme, population.enrolled.x[members]))
-            lengths.extend(np.linalg.norm(x.mean(axis=1), axis=1))
-        return float(np.mean(lengths))
+        speakers = self._order[np.isin(self._order, population.users)][:SPEAKERS]
+        members = population.enrolments(speakers, self._rng, RECORDINGS).members
+        x = unit(after_map(self._scheme, population.enrolled.x[members]))
+        return float(np.linalg.norm(x.mean(axis=1), axis=1).mean())
 
     def _some_rows(self, side: Side) -> Array:
         speakers = self._order[side.counts[self._order] > 0][:SPEAKERS]

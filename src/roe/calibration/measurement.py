@@ -15,10 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import average, blocks
+from roe._embeddings import blocks
 from roe._work import with_progress
 from roe.datasets.validation import session_notes
 from roe.errors import DataError
+from roe.experiment.design import Enrolments, Keys
+from roe.experiment.population import MAX_MATED, Population
 from roe.keys import Key
 from roe.metrics.binomial import NO_INTERVAL, Interval, Scores, Tally
 from roe.metrics.intervals import intervals_at
@@ -26,7 +28,6 @@ from roe.metrics.rates import allowed_errors
 from roe.schemes.base import Scheme
 from roe.schemes.checks import check_experiment
 from roe.schemes.keyed import Keyed
-from roe.templates.population import MAX_MATED, Population
 
 FEWEST_ERRORS = 3  # the rule of three: fewer pairs cannot support the rate even with no error
 ENOUGH_ERRORS = 2000  # pairs are sampled once this many false matches are expected
@@ -79,7 +80,7 @@ class Impostors(NamedTuple):
     """A block of non-mated trials under one key: every enrolment against every probe."""
 
     keyed: Keyed
-    members: Array  # the rows of each enrolment
+    enrolments: Enrolments
     codes: Array
     rows: Array  # of the probes
     scores: Array
@@ -94,13 +95,9 @@ class Measurement:
         self.population = population
         self.scheme = scheme
         self.seed = seed
+        self._keys = Keys(scheme, population.dim, Key.from_seed(seed))
         notes = check_experiment([scheme], population.sets, population.n_enroll)
         self.notes = (*session_notes(population.sets), *notes)
-
-    def keyed(self, purpose: str, turn: int) -> Keyed:
-        """Return the scheme under one of the measurement's keys."""
-        key = Key.from_seed(self.seed).derive(purpose, str(turn))
-        return Keyed(self.scheme, key, self.population.dim)
 
     def check_enough_pairs(self, fmr: float) -> None:
         """Refuse a rate that so few pairs of recordings cannot show."""
@@ -136,18 +133,13 @@ class Measurement:
     @cached_property
     def owners(self) -> Attempts:
         """Owners' attempts across groups, each under several keys. There may be none."""
-        population = self.population
-        members, pairs = population.mated_trials(np.random.default_rng(self.seed))
-        if not len(pairs):
+        trials = self.population.mated_trials(np.random.default_rng(self.seed))
+        if not len(trials):
             return Attempts(np.empty(0), np.empty(0, int), 0)
-        repeated = np.tile(pairs, (min(OWNER_KEYS, MAX_MATED // len(pairs)), 1))
-        scores = []
-        for turn, some in enumerate(np.array_split(repeated, min(OWNER_KEYS, len(repeated)))):
-            keyed = self.keyed("owners", turn)
-            used, left = np.unique_inverse(some[:, 0])
-            codes = keyed.enroll(population.enrolled.x, members[used])
-            scores.append(keyed.score_listed(codes, population.probes.x, left, some[:, 1]))
-        return Attempts(np.concatenate(scores), repeated[:, 1], len(pairs))
+        repeated = np.tile(np.arange(len(trials)), min(OWNER_KEYS, MAX_MATED // len(trials)))
+        turns = enumerate(np.array_split(repeated, min(OWNER_KEYS, len(repeated))))
+        scores = [trials[some].scores(self._keys.keyed("owners", turn)) for turn, some in turns]
+        return Attempts(np.concatenate(scores), trials.pairs[repeated, 1], len(trials))
 
     def fnmr(self, threshold: float) -> tuple[float, Interval]:
         """Return the share of `owners` who are rejected."""
@@ -161,12 +153,10 @@ class Measurement:
 
     def best_score(self) -> float:
         """Return the highest score of some enrolments against their own averages."""
-        population = self.population
         rng = np.random.default_rng(self.seed)
-        members = np.vstack([population.enrolments(one, rng)[:8] for one in population.users[:125]])
-        keyed = self.keyed("owners", 0)
-        x = population.enrolled.x
-        return float(keyed.score(keyed.enroll(x, members), average(x, members)).max())
+        enrolments = self.population.enrolments(self.population.users[:125], rng, most=8)
+        keyed = self._keys.keyed("owners", 0)
+        return float(keyed.score(enrolments.codes(keyed), enrolments.averages()).max())
 
     def _rounds(self) -> int:
         return math.ceil(IMPOSTOR_KEYS / len(self.population.users))
@@ -187,7 +177,7 @@ class Measurement:
                 scores = scores[scores > floor]
         return Scores(scores, pairs, counter.tally()), floor
 
-    def impostors(self, fmr: float) -> Iterator[Impostors]:
+    def impostors(self, fmr: float, progress: bool = False) -> Iterator[Impostors]:
         """Yield enough non-mated trials to measure a rate near `fmr`.
 
         Each speaker is enrolled once for each recording that counts, and the other speakers try.
@@ -200,17 +190,17 @@ class Measurement:
         n_enrolments = self._rounds() * enrolled.counts[users].sum()
         n_probes = math.ceil(ENOUGH_ERRORS / fmr / n_enrolments)
         turns = np.array_split(users, min(len(users), IMPOSTOR_KEYS)) * self._rounds()
-        for turn, speakers in enumerate(with_progress(turns, "Scoring impostors")):
-            members = np.vstack([population.enrolments(speaker, rng) for speaker in speakers])
+        for turn, speakers in enumerate(with_progress(turns, "Scoring impostors", progress)):
+            enrolments = population.enrolments(speakers, rng)
             others = np.flatnonzero(probes.draw(rng) & ~np.isin(probes.who, speakers))
             chosen = rng.choice(others, min(n_probes, len(others)), replace=False)
-            keyed = self.keyed("calibrate", turn)
-            codes = keyed.enroll(enrolled.x, members)
-            for some in blocks(len(chosen), max(len(members), population.dim)):
+            keyed = self._keys.keyed("calibrate", turn)
+            codes = enrolments.codes(keyed)
+            claimed = enrolled.who[enrolments.members[:, 0]]
+            for some in blocks(len(chosen), max(len(codes), population.dim)):
                 rows = chosen[some]
                 scores = keyed.score_all(codes, probes.x[rows])
-                claimed = enrolled.who[members[:, 0]]
-                yield Impostors(keyed, members, codes, rows, scores, claimed, probes.who[rows])
+                yield Impostors(keyed, enrolments, codes, rows, scores, claimed, probes.who[rows])
 
 
 class _TrialCounter:

@@ -7,17 +7,17 @@ import math
 from numpy.typing import ArrayLike
 
 from roe._checks import real, whole
+from roe.calibration.adaptation import Cosines, Reference
+from roe.calibration.measurement import FEWEST_ERRORS, Measurement
+from roe.calibration.operating_point import OperatingPoint
+from roe.calibration.turning import TurnedImpostors
 from roe.datasets.embeddings import Embeddings
 from roe.errors import DataError, ParameterError
+from roe.experiment.population import Population
 from roe.schemes.base import Scheme, as_scheme
-from roe.schemes.checks import Behaviour
+from roe.schemes.behaviour import Behaviour
+from roe.schemes.builtin import DEFAULT_SCHEME
 from roe.schemes.description import Description
-from roe.templates.adaptation import Cosines, Reference
-from roe.templates.measurement import FEWEST_ERRORS, Measurement
-from roe.templates.operating_point import OperatingPoint
-from roe.templates.population import Population
-from roe.templates.turning import TurnedImpostors
-from roe.templates.verification import DEFAULT_SCHEME
 
 USEFUL_RECORDINGS = 4  # further recordings of one speaker tell little about strangers
 
@@ -31,6 +31,7 @@ def calibrate(
     *,
     probes: Embeddings | None = None,
     seed: int = 0,
+    progress: bool = True,
 ) -> OperatingPoint:
     """Find the threshold at which `verify` accepts impostors at a given rate.
 
@@ -58,6 +59,8 @@ def calibrate(
         Only `embeddings` are then enrolled, and only these are probes.
     seed : int
         Draws the keys and the enrolments.
+    progress : bool
+        Whether to show a progress bar, once the work has taken a few seconds.
 
     Returns
     -------
@@ -92,7 +95,7 @@ def calibrate(
     _check_enough_speakers(population.n_people, fmr)
     cosines = Cosines(population, scheme, seed)
     turned = TurnedImpostors(measured, cosines.attempts.strangers, fmr)
-    found = measured.threshold(turned.through(measured.impostors(fmr)), fmr)
+    found = measured.threshold(turned.through(measured.impostors(fmr, progress)), fmr)
     threshold = found.value
     fnmr, fnmr_interval = measured.fnmr(threshold)
     if fnmr == 1 or (math.isnan(fnmr) and threshold > measured.best_score()):

@@ -1,4 +1,4 @@
-"""The labelled recordings from which a measurement draws its enrolments and its probes."""
+"""The labelled recordings from which an experiment draws its enrolments and its probes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from roe.datasets.embeddings import Embeddings, original_ids, speaker_index
 from roe.datasets.sampling import draw_trials, session_index
 from roe.datasets.validation import as_sides, check_mated_are_distinct
 from roe.errors import DataError
+from roe.experiment.design import Design, Enrolments
 
 MAX_MATED = 20_000
 MAX_SHARE = 3  # a speaker's recordings count up to this many times the median speaker's
@@ -115,14 +116,33 @@ class Population:
         in_one_order = enrolled[users].sum() * np.delete(probes, users).sum()
         return int(ordered + in_one_order) // 2
 
-    def enrolments(self, speaker: int, rng: np.random.Generator) -> Array:
-        """Return the rows of one enrolment for each of a speaker's recordings that count."""
-        own = rng.permutation(self.enrolled.rows_of[speaker])
-        places = np.arange(self.enrolled.counts[speaker])[:, None] + np.arange(self.n_enroll)
-        return np.asarray(own[places % len(own)])
+    def enrolments(
+        self, speakers: Array, rng: np.random.Generator, most: int | None = None
+    ) -> Enrolments:
+        """Draw an enrolment for each recording that counts, but at most so many for a speaker."""
+        side = self.enrolled
+        rings = (
+            _ring(rng.permutation(side.rows_of[speaker]), self.n_enroll)[: side.counts[speaker]]
+            for speaker in speakers
+        )
+        return Enrolments(side.x, np.vstack([ring[:most] for ring in rings]))
 
-    def mated_trials(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return the rows of some enrolments, and (enrolment, probe row) pairs across groups."""
+    def enrolments_by_session(self) -> tuple[Enrolments, Array]:
+        """Return the enrolment that starts with each row, and the rows of some that do not overlap.
+
+        A recording is joined with those before it, in its speaker's order of sessions.
+        """
+        side = self.enrolled
+        members = np.empty((len(side.x), self.n_enroll), np.intp)
+        disjoint = []
+        for rows in side.rows_of.values():
+            rows = rows[np.argsort(self.sessions[rows], kind="stable")]
+            members[rows[::-1]] = _ring(rows[::-1], self.n_enroll)
+            disjoint.append(rows[self.n_enroll - 1 :: self.n_enroll])
+        return Enrolments(side.x, members), np.sort(np.concatenate(disjoint))
+
+    def mated_trials(self, rng: np.random.Generator) -> Design:
+        """Draw owners' trials across groups. There may be none."""
         rows = np.arange(len(self.who))
         roles = np.stack([rows < len(self.enrolled.x), rows >= self.first_probe])
         members, pairs, _ = draw_trials(
@@ -132,4 +152,9 @@ class Population:
         is_copy = self.originals[members[pairs[:, 0]]] == self.originals[pairs[:, 1:]]
         pairs = pairs[~is_copy.any(axis=1)] - [0, self.first_probe]
         check_mated_are_distinct(self.enrolled.data, self.probes.data, members, pairs)
-        return members, pairs
+        return Design(Enrolments(self.enrolled.x, members), self.probes.x, pairs)
+
+
+def _ring(rows: Array, size: int) -> Array:
+    """Return shape (len(rows), size): each row and those after it, going round at the end."""
+    return np.asarray(rows[(np.arange(len(rows))[:, None] + np.arange(size)) % len(rows)])

@@ -102,7 +102,7 @@ def test_a_point_is_saved_and_guards_verify(kind, tmp_path):
     assert verify(data.embeddings[:2])
     with pytest.raises(roe.RoeError, match="n_enroll=2, and the template averages 3"):
         verify(data.embeddings[:3])
-    with pytest.raises(roe.RoeError, match="template's scheme is DenseRoE.m=None, k=16"):
+    with pytest.raises(roe.RoeError, match="scheme in use is DenseRoE.m=None, k=16"):
         verify(data.embeddings[:1], roe.DenseRoE(k=16))
     with pytest.raises(roe.RoeError, match="dimensions"):
         verify(data.embeddings[:1, :32])

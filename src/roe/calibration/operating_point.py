@@ -12,17 +12,18 @@ from numpy.typing import ArrayLike
 from roe._checks import PathLike, as_path, real, whole
 from roe._embeddings import as_embeddings
 from roe._files import json_record, write_record
+from roe.calibration.adaptation import Adaptation, Reference, as_sample
+from roe.calibration.measurement import Measurement, Rates
 from roe.datasets.embeddings import Embeddings, as_data, check_encoder
 from roe.errors import DataError, ParameterError, TemplateError
+from roe.experiment.population import Population
 from roe.metrics.binomial import NO_INTERVAL
 from roe.schemes import Fitted, Scheme
-from roe.schemes.checks import Behaviour, check_experiment
-from roe.schemes.description import Description, scheme_for
+from roe.schemes.behaviour import Behaviour
+from roe.schemes.checks import check_experiment
+from roe.schemes.description import Description
 from roe.schemes.fitted import fitted_from_record, fitted_record
-from roe.templates.adaptation import Adaptation, Reference, as_sample
-from roe.templates.format import Context, context_parts
-from roe.templates.measurement import Measurement, Rates
-from roe.templates.population import Population
+from roe.schemes.identity import Identity
 
 FORMAT = 4
 NESTED: dict[str, Any] = {"behaviour": Behaviour, "reference": Reference, "adaptation": Adaptation}
@@ -135,7 +136,14 @@ class OperatingPoint:
             adaptation=adaptation,
         )
 
-    def rates(self, data: Embeddings, *, probes: Embeddings | None = None, seed: int = 0) -> Rates:
+    def rates(
+        self,
+        data: Embeddings,
+        *,
+        probes: Embeddings | None = None,
+        seed: int = 0,
+        progress: bool = True,
+    ) -> Rates:
         """Measure this point on other recordings, such as those of another channel.
 
         Parameters
@@ -145,8 +153,8 @@ class OperatingPoint:
             people than those of the calibration and of the sample.
         probes : Embeddings, optional
             The same speakers on the channel of the attempts, as in `calibrate`.
-        seed : int
-            Draws the keys and the enrolments.
+        seed, progress
+            As in `calibrate`.
         """
         population = self._population(data, self.n_enroll, probes)
         if population.n_pairs == 0:
@@ -154,7 +162,8 @@ class OperatingPoint:
         measured = Measurement(population, scheme_of(self), seed)
         fnmr, fnmr_interval = measured.fnmr(self.threshold)
         expected = self.reference.fmr if self.reference else self.fmr
-        fmr, fmr_interval = measured.fmr(measured.impostors(max(expected, 1e-5)), self.threshold)
+        impostors = measured.impostors(max(expected, 1e-5), progress)
+        fmr, fmr_interval = measured.fmr(impostors, self.threshold)
         return Rates(fmr, fnmr, fmr_interval, fnmr_interval, measured.notes)
 
     def save(self, path: PathLike) -> None:
@@ -169,7 +178,7 @@ class OperatingPoint:
         for name in MEASURED:
             record[name] = np.where(np.isnan(record[name]), np.array(None), record[name]).tolist()
         # Without its scheme, a fitted point would be written without its map.
-        scheme = scheme_of(self) if self.description.startswith('["Fitted",') else self.scheme
+        scheme = scheme_of(self) if identity_of(self).is_fitted else self.scheme
         record["scheme"] = fitted_record(scheme) if isinstance(scheme, Fitted) else None
         record |= {name: asdict(record[name]) for name in NESTED if record[name]}
         write_record(as_path(path), "operating point", FORMAT, record)
@@ -199,7 +208,7 @@ class OperatingPoint:
                 whole_scheme = scheme
                 if fitted := record.pop("scheme"):
                     whole_scheme = fitted_from_record(fitted, scheme, "")
-                values["scheme"] = scheme_for(values["description"].encode(), whole_scheme, "")
+                values["scheme"] = Identity(values["description"].encode()).scheme(whole_scheme, "")
             except TemplateError:
                 if scheme is not None:
                     raise
@@ -212,8 +221,8 @@ class OperatingPoint:
                 numbers = np.array(record[name], float).reshape(shape).tolist()
                 values[name] = tuple(numbers) if isinstance(numbers, list) else numbers
             point = cls(**values)
-        if scheme and (difference := _difference(point, values["scheme"], point.dim)):
-            raise TemplateError(f"{path} was calibrated for {difference}. Calibrate again.")
+        if scheme and (other := difference(point, values["scheme"], point.dim)):
+            raise TemplateError(f"{path} was calibrated for {other}. Calibrate again.")
         return point
 
     def __repr__(self) -> str:
@@ -267,48 +276,17 @@ def scheme_of(point: OperatingPoint) -> Scheme:
     return point.scheme
 
 
-def threshold_for(
-    threshold: float | OperatingPoint,
-    scheme: Scheme,
-    dim: int,
-    n_enroll: int | None,
-    context: Context,
-) -> float:
-    """Return a threshold as a number, if it was calibrated for a template like this."""
-    if not isinstance(threshold, OperatingPoint):
-        return real(threshold, "threshold")
-    point = threshold
-    if difference := _difference(point, scheme, dim):
-        raise ParameterError(f"The threshold was calibrated for {difference}. Calibrate again.")
-    if (n_enroll or 0) > point.n_enroll:
-        raise ParameterError(
-            f"The threshold was calibrated for n_enroll={point.n_enroll}, and the template "
-            f"averages {n_enroll} recordings, which raises impostors' scores. Calibrate again."
-        )
-    if point.encoder is not None and point.encoder not in context_parts(context):
-        raise ParameterError(
-            f"The threshold was calibrated for the encoder {point.encoder}, and the context does "
-            "not name it. With another encoder, it would not hold its rate. Enrol with encoder.id "
-            'as a part of the context, as in ("alice", encoder.id, 1). If this template is from '
-            "that encoder but lacks its id, pass the number: threshold=point.threshold."
-        )
-    return point.threshold
+def identity_of(point: OperatingPoint) -> Identity:
+    """Return what a point has stored of its scheme."""
+    return Identity(point.description.encode(), point.weights, point.behaviour)
 
 
-def _difference(point: OperatingPoint, scheme: Scheme, dim: int) -> str | None:
-    """Say how a point's scheme differs from another, as the end of "calibrated for ..."."""
-    description = Description(scheme)
-    if not description.matches(point.description.encode()):
-        stored = description.stored.decode()
-        if repr(point.scheme) == repr(scheme):
-            return f"other weights or settings of {scheme!r}: {point.description}, not {stored}"
-        return f"{point.scheme or point.description}, and the template's scheme is {scheme!r}"
-    if point.weights is not None and point.weights != description.weights:
-        return f"{scheme!r} with other weights"
-    if point.scheme is not None and Description(point.scheme) != description:
-        return f"{scheme!r} with other secret fields or attributes"
+def difference(point: OperatingPoint, scheme: Scheme, dim: int) -> str | None:
+    """Say what a point was calibrated for, if that is not this scheme at this dimension."""
     if point.dim != dim:
         return f"{point.dim} dimensions, and the template has {dim}"
-    if point.behaviour and not point.behaviour.fits(scheme, dim):
-        return f"a version of {scheme!r} that gives other scores: its code or weights have changed"
+    if found := identity_of(point).difference(scheme, dim):
+        return found
+    if point.scheme is not None and Description(point.scheme) != Description(scheme):
+        return f"{scheme!r} with other secret fields or attributes"
     return None
