@@ -5,6 +5,7 @@ import pytest
 
 import roe
 from roe.comparison.measuring import _after_built_in
+from roe.evaluation.rows import INTERVALS, SPREADS
 from roe.schemes.registry import standalone_schemes
 
 from support import population
@@ -51,8 +52,8 @@ def test_a_note_on_ties_is_kept_whatever_the_scheme_is_called():
     schemes = {"One interval": roe.BioHash(m=2)}
     report = roe.compare_schemes(population(dim=8), schemes, effort=0.01, progress=False)
     assert "One interval: its scores tie" in str(report)
-    assert "sd is between keys" not in str(report)
-    assert "Low and high" not in str(report)
+    left_out = set(report.evaluation.notes) - set(report.notes)
+    assert left_out == {INTERVALS, SPREADS.format(n_keys=5)}  # of columns that it does not have
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", ", "])

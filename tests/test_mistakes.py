@@ -44,9 +44,11 @@ def test_a_whole_float_is_the_same_label_as_its_integer():
 
 
 def test_a_result_says_when_mated_pairs_may_share_a_session():
-    assert "share a session" not in str(roe.evaluate(DATA, []))
     ungrouped = Embeddings(DATA.embeddings, speakers=DATA.speakers)
-    assert "share a session" in str(roe.evaluate(ungrouped, []))
+    with_groups, without = (roe.evaluate(data, []).notes for data in (DATA, ungrouped))
+    assert [
+        sum("share a session" in note for note in notes) for notes in (with_groups, without)
+    ] == [0, 1]
 
 
 def test_an_encoder_that_forgets_to_pool_is_refused_and_caches_nothing(tmp_path):

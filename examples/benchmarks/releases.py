@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.timing import report, seconds
 
 HERE = Path(__file__).resolve().parents[2]
-COMMON = ["RoE", "WTA", "IoM", "GRPIoM", "BioHash", "IMM", "MLPHash", "DenseRoE", "Masked"]
+FOUR_SCHEMES = ["--built-in", "RoE", "DenseRoE", "BioHash", "IMM"]
 
 
 def race_releases(name, args, arguments, warm_up=None):
@@ -54,6 +54,7 @@ def calibrate(args):
 
 
 def comparison(args):
-    """Compare the schemes that both releases have."""
+    """Compare four schemes, and then all the built-in ones."""
     script = "examples/compare_schemes.py"
-    race_releases("The comparison", args, lambda root: [root / script, "--built-in", *COMMON])
+    race_releases("Comparison of four schemes", args, lambda root: [root / script, *FOUR_SCHEMES])
+    race_releases("Comparison of all schemes", args, lambda root: [root / script])

@@ -311,7 +311,7 @@ def test_advice_about_missing_recordings_can_work():
     def message(trials, ids):
         with pytest.raises(DataError) as caught:
             trials.locate(ids, ids, "here")
-        assert "restricted_to" not in str(caught.value)
+        assert Trials.restricted_to.__name__ not in str(caught.value)
         return str(caught.value)
 
     assert message(trials.with_models({"m": ["07", "s/3"]}), ids).endswith("\n  07")

@@ -9,6 +9,7 @@ import pytest
 import roe
 from roe.experiment.population import Population
 from roe.privacy.attacks import ranks
+from roe.privacy.attacks.inversion import DIRECT
 from roe.privacy.people import People
 
 from support import KEY, Signs, cosine, population
@@ -105,7 +106,9 @@ def test_the_summary_flags_each_planted_leak_and_nothing_else(scheme, flags):
 def test_keyed_noise_is_flagged_for_nothing_and_draws_no_flat_histogram():
     report = audit(DATA, Noise())
     assert not any(finding.isupper() for finding in findings(report).values())
-    assert all("Histogram" not in ax.get_title() for ax in report.plot().axes)
+    flat = tuple(name for name, link in report.without_keys.items() if len(link.p) == 1)
+    assert flat
+    assert not any(ax.get_title().startswith(flat) for ax in report.plot().axes)
     plt.close("all")
 
 
@@ -200,6 +203,20 @@ def test_the_claimants_curve_reaches_the_last_attempt():
 
 
 @pytest.mark.slow
+def test_learned_inversions_run_unless_one_of_roes_own_is_exact():
+    def truth(leak):  # a custom attack, however good, is there to be compared with all the others
+        codes = leak.scheme.hash(DATA.embeddings, leak.key)
+        return DATA.embeddings[leak.scheme.match_all(leak.codes, codes).argmax(axis=1)]
+
+    exact = audit(DATA, roe.Masked(), sections="irreversibility")
+    rough = audit(DATA, roe.BioHash(), sections="irreversibility", attacks=[truth])
+    assert exact.irreversibility["Inversion"].cosine > 0.99
+    assert exact.inversions.keys() <= DIRECT.keys()
+    assert "not needed" in str(exact)
+    assert rough.inversions["truth"].cosine > 0.99
+    assert rough.inversions.keys() >= {"Linear regression", "Search by score"}
+
+
 def test_roe_loses_the_sign_and_hidden_positions_say_nothing_without_ties(dense):
     report = audit(population(), roe.RoE(m=256, k=32))
     assert "2 attempts" in str(report)
@@ -210,7 +227,7 @@ def test_roe_loses_the_sign_and_hidden_positions_say_nothing_without_ties(dense)
     assert [row[1] for row in report.tables[-1].rows[:3]] == pytest.approx(
         [25_088, 1280, 9.97], 0.001
     )
-    assert "paper" not in str(dense)
+    assert 25_088 not in [row[1] for row in dense.tables[-1].rows]
 
 
 @pytest.mark.slow

@@ -4,11 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy.linalg import hadamard
+from scipy.linalg import hadamard, lapack
 from threadpoolctl import threadpool_limits
 
 import roe
-from roe.hashing.projections import _blas
+from roe.hashing.expansion import gaussians
+from roe.hashing.projections import _blas, orthonormal_rows
 from roe.keys import as_normal
 
 from support import KEY, normal
@@ -40,12 +41,19 @@ def test_mlp_hash_is_four_orthonormal_layers():
     np.testing.assert_array_equal(roe.MLPHash().hash(X, KEY), values > values.mean(1)[:, None])
 
 
+@pytest.mark.parametrize(("count", "length"), [(1, 2), (2, 2), (31, 33), (192, 384), (384, 384)])
+def test_orthonormal_rows_are_those_of_numpys_qr(count, length):
+    q, r = np.linalg.qr(gaussians(KEY, "rows", count * length).reshape(count, length).T)
+    expected = (q * np.sign(np.diag(r))).T
+    np.testing.assert_allclose(orthonormal_rows(KEY, "rows", count, length), expected, atol=1e-8)
+
+
 def test_key_expansion_runs_on_one_thread_and_restores_the_limit(monkeypatch):
     def threads():
         return {pool["num_threads"] for pool in _blas().info()}
 
-    seen, qr = [], np.linalg.qr
-    monkeypatch.setattr(np.linalg, "qr", lambda a: (seen.append(threads()), qr(a))[1])
+    seen, qr = [], lapack.dgeqrt
+    monkeypatch.setattr(lapack, "dgeqrt", lambda *a: (seen.append(threads()), qr(*a))[1])
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
         before = threads()
         roe.BioHash().parameters(KEY, 64)

@@ -48,6 +48,24 @@ def shuffle(words: Array, n: int) -> Array:
 
 
 @kernel
+def find_extremes(values: Array, choices: Array, out: Array) -> None:
+    """Find the places of each group's largest and smallest chosen value, the first on a tie."""
+    m, k = choices.shape
+    for row in range(len(values)):
+        for group in range(m):
+            largest = smallest = values[row, choices[group, 0]]
+            top = bottom = 0
+            for place in range(1, k):
+                value = values[row, choices[group, place]]
+                top = place if value > largest else top
+                bottom = place if value < smallest else bottom
+                largest = max(largest, value)
+                smallest = min(smallest, value)
+            out[row, group] = top
+            out[row, m + group] = bottom
+
+
+@kernel
 def rotate(x: Array, scales: Array, signs: Array, out: Array) -> None:
     """Apply rounds of signs and a Walsh-Hadamard transform, and keep the first values.
 

@@ -28,7 +28,7 @@ from roe.errors import DataError
 from roe.evaluation.rows import NO_SPEAKERS, Row, tie_notes
 from roe.metrics.binomial import NO_INTERVAL, Scores
 from roe.metrics.intervals import eer_interval
-from roe.metrics.rates import can_show
+from roe.metrics.rates import can_show, crossing
 from roe.reports.report import Report
 from roe.reports.tables import Cell, Table
 
@@ -179,11 +179,12 @@ def _equal_error_rate(scores: Array, labels: Array, speakers: Array | None) -> E
         return Estimate()
     found = []
     for one in scores:
+        curve = metrics.error_rates(one[labels], one[~labels])
         interval = NO_INTERVAL
         if speakers is not None:
             owners = Scores.of(one[labels], speakers[labels, 1])
-            interval = eer_interval(owners, Scores.of(one[~labels], speakers[~labels]))
-        found.append((metrics.eer(one[labels], one[~labels]), *interval))
+            interval = eer_interval(curve, owners, Scores.of(one[~labels], speakers[~labels]))
+        found.append((crossing(*curve[1:]), *interval))
     return Estimate(*np.mean(found, axis=0).tolist())
 
 

@@ -16,7 +16,10 @@ from roe._checks import Array, PathLike, as_path, whole
 from roe._files import write_text
 from roe.datasets import Trials
 from roe.datasets.speakers import TrialSpeakers
-from roe.metrics.rates import can_show, rates_around_tie
+from roe.metrics.binomial import Scores
+from roe.metrics.intervals import intervals_along
+from roe.metrics.likelihood import lowest_cllr
+from roe.metrics.rates import can_show, crossing, lowest_cost, rates_around_tie
 from roe.reports.tables import Cell, Table
 from roe.schemes import Scheme
 from roe.schemes.description import Description
@@ -134,19 +137,21 @@ def measure(
     who = speakers.pairs[labels, 1], speakers.pairs[~labels]
     for one in scores:
         both = one[labels], one[~labels]
+        curve = metrics.error_rates(*both)
         figures.append(
             {
-                "eer": metrics.eer(*both),
+                "eer": crossing(*curve[1:]),
                 "tmr": metrics.tmr_at_fmr(*both, fmr) if can_show(len(both[1]), fmr) else math.nan,
-                "min_dcf": metrics.min_dcf(*both, p_target=p_target),
+                "min_dcf": lowest_cost(curve, p_target, 1 - p_target),
                 "d_prime": metrics.d_prime(*both),
                 "cllr": metrics.cllr(*both),
-                "min_cllr": metrics.min_cllr(*both),
+                "min_cllr": lowest_cllr(curve),
             }
         )
         found = metrics.Intervals()
         if speakers.are_known:
-            found = metrics.confidence_intervals(*both, *who, fmr=fmr, p_target=p_target)
+            owners, impostors = map(Scores.of, both, who)
+            found = intervals_along(curve, owners, impostors, fmr, p_target)
         bounds.append(astuple(found))
     columns = {name: [one[name] for one in figures] for name in figures[0]}
     values: dict[str, Any] = {name: float(np.mean(column)) for name, column in columns.items()}

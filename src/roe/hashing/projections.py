@@ -25,6 +25,7 @@ from roe.errors import ParameterError
 from roe.hashing import expansion
 from roe.keys import Key
 
+QR_BLOCK = 32
 _turns: dict[int, threading.Lock] = {}  # by process, since a fork can copy a lock that is held
 
 
@@ -48,12 +49,17 @@ def biohash_parameters(key: Key, dim: int, m: int | None) -> Array:
 
 def orthonormal_rows(key: Key, label: str, count: int, length: int) -> Array:
     """Return shape (count, length): Gaussian rows made orthonormal in order (Gram-Schmidt)."""
-    rows = expansion.gaussians(key, label, count * length).reshape(count, length)
+    from scipy.linalg import blas, lapack
+
+    columns = expansion.gaussians(key, label, count * length).reshape(count, length).T
     # QR's threads wait for each other at every column, which beside a busy process takes 100
     # times as long. The limit is the whole process's, so callers take turns to set it.
     with _turns.setdefault(os.getpid(), threading.Lock()), _blas().limit(limits=1):
-        q, r = np.linalg.qr(rows.T)
-    return np.ascontiguousarray((q * np.sign(np.diag(r))).T)
+        # Solving Q R = columns for Q takes half as long as numpy.linalg.qr takes to build it.
+        r = lapack.dgeqrt(min(count, QR_BLOCK), columns)[0][:count]
+        q = blas.dtrsm(1.0, r, columns, side=1, overwrite_b=True)
+    q *= np.sign(np.diag(r))
+    return np.ascontiguousarray(q.T)
 
 
 @cache

@@ -16,6 +16,7 @@ from roe.errors import ParameterError
 from roe.metrics.binomial import LEVEL, NO_INTERVAL, Interval, Limits, Scores
 from roe.metrics.rates import (
     P_TARGET,
+    Curve,
     as_score_sets,
     as_scores,
     can_show,
@@ -82,16 +83,23 @@ def confidence_intervals(
     impostors = _with_speakers(non_mated, non_mated_speakers, "non_mated_speakers", (2,))
     prior = real(p_target, "p_target", 0, 1)
     level = real(level, "level", 0, 1)
+    return intervals_along(error_rates(mated, non_mated), owners, impostors, fmr, prior, level)
+
+
+def intervals_along(
+    curve: Curve, owners: Scores, impostors: Scores, fmr: float, prior: float, level: float = LEVEL
+) -> Intervals:
+    """Return `confidence_intervals`, given the error curve of the same scores."""
+    mated, non_mated = owners.scores, impostors.scores
     has_tmr = can_show(len(non_mated), fmr)
     at_fmr = threshold_at_fmr(non_mated, fmr if has_tmr else 0)
-    curve = error_rates(mated, non_mated)
     grid = np.union1d(threshold_grid(non_mated), [at_fmr, min_dcf_threshold(*curve, prior)])
     fmrs = impostors.fmr(grid, level)
     fnmrs = owners.fnmr(grid, level)
     place = int(np.searchsorted(grid, at_fmr))
     tmr = _tmr_interval(mated, fnmrs, place, _threshold_interval(grid, fmrs, place, fmr))
     return Intervals(
-        eer=eer_interval(owners, impostors, level),
+        eer=eer_interval(curve, owners, impostors, level),
         tmr=tmr if has_tmr else NO_INTERVAL,
         min_dcf=_min_dcf_interval(fmrs, fnmrs, prior),
     )
@@ -127,10 +135,10 @@ def intervals_at(
     return _threshold_interval(grid, fmrs, place, fmr), fmrs.interval(place)
 
 
-def eer_interval(owners: Scores, impostors: Scores, level: float = LEVEL) -> Interval:
+def eer_interval(curve: Curve, owners: Scores, impostors: Scores, level: float = LEVEL) -> Interval:
     """Average the two rates' limits, between the same two thresholds as the EER itself."""
     both = owners.scores, impostors.scores
-    thresholds, fmr, fnmr = curve = error_rates(*both)
+    thresholds, fmr, fnmr = curve
     after = int(np.argmax(fnmr >= fmr))
     around = thresholds[after - 1 : after + 1]
     if has_few_values(*both) or rates_around_tie(*both, curve):

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe.metrics.rates import as_score_sets, error_rates
+from roe.metrics.rates import Curve, as_score_sets, error_rates
 
 
 def cllr(mated: ArrayLike, non_mated: ArrayLike) -> float:
@@ -38,12 +38,17 @@ def min_cllr(mated: ArrayLike, non_mated: ArrayLike) -> float:
     mated, non_mated : array_like of shapes (n_mated,) and (n_non_mated,)
         Any scores.
     """
+    return lowest_cllr(error_rates(mated, non_mated))
+
+
+def lowest_cllr(curve: Curve) -> float:
+    """Return minCllr, from the error curve."""
     from scipy.optimize import isotonic_regression
     from scipy.special import xlogy
 
     # p and q are the mated and non-mated shares between two corners of the DET curve, so equal
     # scores stay together. Pooling adjacent violators gives the best posterior at even odds.
-    _, fmr, fnmr = error_rates(mated, non_mated)
+    _, fmr, fnmr = curve
     shares = np.stack([np.diff(fnmr), -np.diff(fmr)])
     p, q = shares[:, shares.sum(axis=0) > 0]
     posterior = isotonic_regression(p / (p + q), weights=p + q).x

@@ -120,8 +120,7 @@ def min_dcf(
     """
     miss = real(c_miss, "c_miss", 0) * real(p_target, "p_target", 0, 1)
     false_match = real(c_fa, "c_fa", 0) * (1 - p_target)
-    _, fmr, fnmr = error_rates(mated, non_mated)
-    return float(np.min(miss * fnmr + false_match * fmr) / min(miss, false_match))
+    return lowest_cost(error_rates(mated, non_mated), miss, false_match)
 
 
 def d_prime(mated: ArrayLike, non_mated: ArrayLike) -> float:
@@ -147,6 +146,12 @@ def crossing(fmr: Array, fnmr: Array) -> float:
     gap_after = fnmr[after] - fmr[after]
     share = gap_before / (gap_before + gap_after)
     return float(fnmr[before] + share * (fnmr[after] - fnmr[before]))
+
+
+def lowest_cost(curve: Curve, miss: float, false_match: float) -> float:
+    """Return minDCF, given each kind of error's cost times its prior."""
+    _, fmr, fnmr = curve
+    return float(np.min(miss * fnmr + false_match * fmr) / min(miss, false_match))
 
 
 def min_dcf_threshold(thresholds: Array, fmr: Array, fnmr: Array, p_target: float) -> float:

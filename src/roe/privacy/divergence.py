@@ -78,10 +78,12 @@ def unlinkability(
     non_mated: ArrayLike,
     *,
     omega: float = 1.0,
-    bins: int | None = None,
     seed: int = 0,
 ) -> Unlinkability:
     """Measure D(s), D_sys and maximal leakage, beside what chance alone gives.
+
+    The bins are of equal mass, and never split a tie. Their number is twice the cube root of the
+    smaller count of scores. Scores that take few values get a bin for each.
 
     Parameters
     ----------
@@ -89,9 +91,6 @@ def unlinkability(
         Linkage scores between templates of one person, and of two.
     omega : float
         Prior odds that a pair is mated.
-    bins : int, optional
-        Bins of equal mass, which never split a tie. By default twice the cube root of the smaller
-        count. Scores that take few values get a bin for each.
     seed : int
         Fixes the shuffles.
 
@@ -106,7 +105,7 @@ def unlinkability(
     """
     both = as_score_sets(mated, non_mated)
     omega = real(omega, "omega", 0)
-    edges = _edges(*both, bins)
+    edges = _edges(*both)
     first, second = (np.histogram(scores, edges)[0] for scores in both)
     d, d_sys, leakage = _measures(first, second, omega)
     rng = np.random.default_rng(whole(seed, "seed", 0))
@@ -153,15 +152,15 @@ def _measures(mated: Array, non_mated: Array, omega: float) -> tuple[Array, Arra
     return d, d_sys, np.log2(np.maximum(p, q).sum(axis=-1).clip(1, 2))
 
 
-def _edges(mated: Array, non_mated: Array, bins: int | None) -> Array:
+def _edges(mated: Array, non_mated: Array) -> Array:
     """Return edges that lie between scores, so that no rounding decides a bin."""
     values, which = np.unique(np.concatenate([mated, non_mated]), return_inverse=True)
     values = values.astype(np.float64)
     fewer = min(len(mated), len(non_mated))
-    if bins is None and len(values) <= min(100, fewer // 10):
+    if len(values) <= min(100, fewer // 10):
         starts = np.arange(len(values))
     else:
-        count = min(100, round(2 * fewer ** (1 / 3))) if bins is None else whole(bins, "bins", 1)
+        count = min(100, round(2 * fewer ** (1 / 3)))
         weights = np.repeat([0.5 / len(mated), 0.5 / len(non_mated)], [len(mated), len(non_mated)])
         mass = np.bincount(which, weights)
         level = ((np.cumsum(mass) - mass / 2) * count).astype(int)

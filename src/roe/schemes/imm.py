@@ -13,11 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, as_array, whole
+from roe._checks import Array, whole
 from roe._embeddings import checked_embeddings, map_rows
+from roe._kernels.rows import find_extremes
 from roe._limits import MAX_M, check_expansion, code_type, setting
 from roe.hashing import expansion
 from roe.hashing.dense import power_of_two
+from roe.hashing.windows import as_indices
 from roe.keys import Key
 from roe.schemes.builtin import IntegerCodes
 
@@ -50,14 +52,16 @@ class IMM(IntegerCodes):
         return expansion.permutations(key, label, count=self.m, n=outputs, keep=keep)
 
     def hash_with(self, x: ArrayLike, parameters: Array) -> Array:
-        choices = as_array(parameters, "parameters")
+        x = checked_embeddings(x)
+        outputs = power_of_two(x.shape[-1])
+        choices = as_indices(parameters, "parameters", 2, outputs)
 
-        def extremes(rows: Array) -> Array:
-            values = hadamard(rows).take(choices, axis=1)
-            codes = np.hstack([values.argmax(axis=2), values.argmin(axis=2)])
-            return codes.astype(code_type(self.k))
+        def hash_rows(rows: Array) -> Array:
+            codes = np.empty((len(rows), 2 * len(choices)), code_type(self.k))
+            find_extremes(hadamard(rows), choices, codes)
+            return codes
 
-        return map_rows(checked_embeddings(x), extremes, choices.size)
+        return map_rows(x, hash_rows, choices.size)
 
 
 def hadamard(rows: Array) -> Array:

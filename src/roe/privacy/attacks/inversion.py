@@ -17,7 +17,7 @@ from roe.matching.pairs import as_codes, check_lengths
 from roe.privacy.attacks.anchored import linearised_ranks
 from roe.privacy.attacks.linear import least_squares
 from roe.privacy.attacks.ranks import rank_fitting
-from roe.privacy.attacks.regression import linear_regression, network_regression, score_regression
+from roe.privacy.attacks.regression import linear_regression, score_regression
 from roe.privacy.attacks.search import blend, both_regressions, search_by_distance, search_by_score
 from roe.privacy.leak import Inversion, Leak, attempt
 from roe.privacy.mirror import Mirror, cosines, mirror_of
@@ -34,20 +34,22 @@ SCORE_REGRESSION = "Score regression"
 # These take many templates at once; the others take one.
 JOINT = ("Least squares", "Linearised ranks", "Rank fitting")
 
-# From the quickest to the slowest.
-INVERSIONS: Mapping[str, Inversion] = {
+# Both from the quickest to the slowest. The learned ones hash thousands of guesses.
+DIRECT: Mapping[str, Inversion] = {
     "Least squares": least_squares,
     "Linearised ranks": linearised_ranks,
     "Rank fitting": rank_fitting,
     SCORE_REGRESSION: score_regression,
+}
+LEARNED: Mapping[str, Inversion] = {
     "Linear regression": linear_regression,
     "Both regressions": both_regressions,
-    "Network regression": network_regression,
     "Search by score": search_by_score,
     "Search by code distance": search_by_distance,
     "Regression and some search": partial(blend, share=0.25),
     "Regression and search": partial(blend, share=0.5),
 }
+INVERSIONS: Mapping[str, Inversion] = {**DIRECT, **LEARNED}
 
 
 def with_custom(attacks: Mapping[str, Inversion]) -> dict[str, Inversion]:

@@ -1,12 +1,10 @@
 """Learned inversion: hash draws from the prior, and regress the embeddings on their codes.
 
-It needs to know nothing of a scheme. A ridge regression comes first, and a small network then
-learns what that leaves unexplained.
+It needs to know nothing of a scheme.
 """
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +17,6 @@ DRAWS = 20_000
 FEWEST_DRAWS = 4000
 MAX_FEATURES = 3072
 FEW_LEVELS = 16
-HIDDEN = 256
-EPOCHS = 12
-NETWORK_INPUTS = 1024
 PROBES = 4000
 PROBES_EACH_DIMENSION = 2
 
@@ -105,50 +100,16 @@ def linear_regression(leak: Leak) -> Array:
     return ridge_for(leak)(leak.all_codes[0])
 
 
-def network_regression(leak: Leak) -> Array:
-    """Estimate by ridge regression, corrected by a network with one hidden layer."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.neural_network import MLPRegressor
-
-    ridge = ridge_for(leak)
-    codes, x = _examples(leak)
-    spread = np.sqrt(np.trace(ridge.errors) / leak.dim) + 1e-12
-
-    def inputs(codes: Array, guesses: Array) -> Array:
-        parts = (
-            ridge.features(codes[some])[:, :NETWORK_INPUTS] for some in blocks(len(codes), 512)
-        )
-        scaled = (guesses - ridge.mean) * np.sqrt(leak.dim)
-        return np.hstack([np.vstack(list(parts)), scaled], dtype=np.float32)
-
-    def learn() -> MLPRegressor:
-        seed = int(leak.rng.integers(2**31))
-        network = MLPRegressor(
-            hidden_layer_sizes=[HIDDEN], alpha=1.0, max_iter=EPOCHS, random_state=seed
-        )
-        guesses = ridge(codes)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            return network.fit(inputs(codes, guesses), np.float32((unit(x) - guesses) / spread))
-
-    network = leak.once("network", learn)
-    leaked = leak.all_codes[0]
-    guesses = ridge(leaked)
-    return np.asarray(guesses + spread * network.predict(inputs(leaked, guesses)))
-
-
 def ridge_for(leak: Leak) -> Ridge:
     """Return the regression under a leak's first key."""
     return leak.once("ridge", lambda: Ridge.fit(*_examples(leak)))
 
 
 def _examples(leak: Leak) -> tuple[Array, Array]:
-    def draw() -> tuple[Array, Array]:
-        count = max(FEWEST_DRAWS, int(DRAWS * min(1, 4 * leak.effort))) // len(leak.priors)
-        x = leak.rng.permutation(np.vstack([one.sample(count, leak.rng) for one in leak.priors]))
-        return np.vstack([leak.keyed[0].hash(x[some]) for some in blocks(len(x), 1, 500)]), x
-
-    return leak.once("examples", draw)
+    """Return the codes of some draws from the prior, and the draws."""
+    count = max(FEWEST_DRAWS, int(DRAWS * min(1, 4 * leak.effort))) // len(leak.priors)
+    x = leak.rng.permutation(np.vstack([one.sample(count, leak.rng) for one in leak.priors]))
+    return np.vstack([leak.keyed[0].hash(x[some]) for some in blocks(len(x), 1, 500)]), x
 
 
 def score_regression(leak: Leak) -> Array:

@@ -12,12 +12,7 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
-from roe.privacy.attacks.regression import (
-    linear_regression,
-    network_regression,
-    ridge_for,
-    score_regression,
-)
+from roe.privacy.attacks.regression import linear_regression, ridge_for, score_regression
 from roe.privacy.leak import Leak
 from roe.privacy.prior import Prior, shrunk
 from roe.schemes.keyed import Keyed
@@ -46,8 +41,8 @@ def both_regressions(leak: Leak) -> Array:
 
 
 def blend(leak: Leak, share: float) -> Array:
-    """Mix a share of the search, which fits the codes but strays from the prior, into the rest."""
-    regressed = (unit(linear_regression(leak)) + unit(network_regression(leak))) / 2
+    """Mix the regression with a share of the search, which fits the codes but not the prior."""
+    regressed = unit(linear_regression(leak))
     return np.asarray((1 - share) * regressed + share * unit(search_by_score(leak)))
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from roe._checks import Array
 from roe.privacy.attacks import keyless
-from roe.privacy.attacks.inversion import with_custom
+from roe.privacy.attacks.inversion import DIRECT, LEARNED
 from roe.privacy.judge import Attack
-from roe.privacy.leak import attempt
+from roe.privacy.leak import Inversion, Leak, attempt
 from roe.privacy.sections import base
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
@@ -20,6 +20,7 @@ from roe.reports.tables import Table
 # Sections that repeat an inversion use less effort, and a faster method if it is nearly as good.
 REPEAT_EFFORT = 0.15
 REPEAT_MARGIN = 0.015
+EXACT = 0.98  # a cosine on the validation set, to which the learned attacks add under 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,18 +56,22 @@ class Irreversibility(Result):
             if attack is None:
                 name += f" ({base.NOT_APPLICABLE})"
             rows[f"{name} (chosen)" if name == self.with_key.method else name] = attack
+        if self.inversions.keys().isdisjoint(LEARNED):
+            rows[f"Regression from codes, and searches (not needed above {EXACT})"] = None
         rows[f"Without the key: {self.without_key.method}"] = self.without_key
         rows |= {**self.guesses, base.TRUTH: study.judge.true_embedding}
         return [base.attack_table("Irreversibility, given one template and its key", rows)]
 
 
 def measure_irreversibility(study: Study, regression: keyless.Estimator) -> Irreversibility:
-    """Run every inversion on one template of each target."""
+    """Run the inversions on one template of each target."""
     people = study.people
     judge = study.judge
     leak = study.leak([study.keys.keyed("leaked")], people.targets, "inversion")
-    attacks = with_custom(study.options.attacks)
-    results = {name: attempt(name, attack, leak) for name, attack in attacks.items()}
+    results = _attempt_all({**study.options.attacks, **DIRECT}, leak)
+    direct = [one for name in DIRECT if (one := results[name]) is not None]
+    if max(map(judge.quality, direct)) < EXACT:
+        results |= _attempt_all(LEARNED, leak)
     found = {name: estimates for name, estimates in results.items() if estimates is not None}
     rated = {name: judge.rate(estimates, name) for name, estimates in found.items()}
     best = judge.choose(found)
@@ -75,7 +80,7 @@ def measure_irreversibility(study: Study, regression: keyless.Estimator) -> Irre
     return Irreversibility(
         with_key=rated[best],
         without_key=judge.rate_best(candidates),
-        inversions={name: rated.get(name) for name in attacks},
+        inversions={name: rated.get(name) for name in results},
         guesses={
             "Random voice": judge.rate(voices),
             base.POPULATION_MEAN: judge.population_mean,
@@ -84,3 +89,7 @@ def measure_irreversibility(study: Study, regression: keyless.Estimator) -> Irre
         estimates=found[best],
         to_repeat=judge.choose(found, REPEAT_MARGIN),
     )
+
+
+def _attempt_all(attacks: Mapping[str, Inversion], leak: Leak) -> dict[str, Array | None]:
+    return {name: attempt(name, attack, leak) for name, attack in attacks.items()}
