@@ -23,6 +23,7 @@ from roe._files import KEY_FILE_START, atomic_write
 from roe.errors import InvalidKeyError, ParameterError
 
 KEY_BYTES = 32
+LOOK_UPS = 8192
 _KEY_FILE = re.compile(KEY_FILE_START + r"([0-9a-f]{64}):([0-9a-f]{8})")
 
 
@@ -184,7 +185,13 @@ def as_key(key: object) -> Key:
 
 def as_normal(data: bytes) -> Array:
     """Return standard normal numbers, each the quantile that 16 bits select."""
-    return _quantiles().take(np.frombuffer(data, "<u2"))
+    words = np.frombuffer(data, "<u2")
+    values = np.empty(len(words))
+    # NumPy widens indices to 64 bits, and fresh memory for all of them costs more than the rest.
+    for start in range(0, len(words), LOOK_UPS):
+        some = slice(start, start + LOOK_UPS)
+        _quantiles().take(words[some], out=values[some], mode="clip")
+    return values
 
 
 @cache

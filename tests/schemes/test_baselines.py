@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy.linalg import hadamard, lapack
+from scipy.linalg import hadamard
 from threadpoolctl import threadpool_limits
 
 import roe
@@ -52,11 +52,11 @@ def test_key_expansion_runs_on_one_thread_and_restores_the_limit(monkeypatch):
     def threads():
         return {pool["num_threads"] for pool in _blas().info()}
 
-    seen, qr = [], lapack.dgeqrt
-    monkeypatch.setattr(lapack, "dgeqrt", lambda *a: (seen.append(threads()), qr(*a))[1])
+    seen, invert = [], np.linalg.inv
+    monkeypatch.setattr(np.linalg, "inv", lambda a: (seen.extend(threads()), invert(a))[1])
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
         before = threads()
         roe.BioHash().parameters(KEY, 64)
-        assert seen == [{1}]
+        assert set(seen) == {1}
         list(pool.map(lambda dim: roe.BioHash().parameters(KEY, dim), [64] * 40))
         assert threads() == before

@@ -25,7 +25,7 @@ from roe.errors import ParameterError
 from roe.hashing import expansion
 from roe.keys import Key
 
-QR_BLOCK = 32
+BLOCK_ROWS = 24
 _turns: dict[int, threading.Lock] = {}  # by process, since a fork can copy a lock that is held
 
 
@@ -49,17 +49,30 @@ def biohash_parameters(key: Key, dim: int, m: int | None) -> Array:
 
 def orthonormal_rows(key: Key, label: str, count: int, length: int) -> Array:
     """Return shape (count, length): Gaussian rows made orthonormal in order (Gram-Schmidt)."""
-    from scipy.linalg import blas, lapack
-
-    columns = expansion.gaussians(key, label, count * length).reshape(count, length).T
-    # QR's threads wait for each other at every column, which beside a busy process takes 100
-    # times as long. The limit is the whole process's, so callers take turns to set it.
+    rows = expansion.gaussians(key, label, count * length).reshape(count, length)
+    # The threads of small matrix products wait for each other, which beside a busy process takes
+    # 100 times as long. The limit is the whole process's, so callers take turns to set it.
     with _turns.setdefault(os.getpid(), threading.Lock()), _blas().limit(limits=1):
-        # Solving Q R = columns for Q takes half as long as numpy.linalg.qr takes to build it.
-        r = lapack.dgeqrt(min(count, QR_BLOCK), columns)[0][:count]
-        q = blas.dtrsm(1.0, r, columns, side=1, overwrite_b=True)
-    q *= np.sign(np.diag(r))
-    return np.ascontiguousarray(q.T)
+        _gram_schmidt(rows, length)
+    return rows
+
+
+def _gram_schmidt(rows: Array, room: int) -> None:
+    """Make random rows orthonormal in place. They lie in a space of `room` dimensions.
+
+    Working by halves needs little but matrix products, which are much quicker than QR.
+    """
+    # Rows that fill at most half of the room are far from dependent, so Cholesky's method
+    # loses no precision on them.
+    if len(rows) <= min(BLOCK_ROWS, (room + 1) // 2):
+        rows[:] = np.linalg.inv(np.linalg.cholesky(rows @ rows.T)) @ rows
+        return
+    half = len(rows) // 2
+    first = rows[:half]
+    rest = rows[half:]
+    _gram_schmidt(first, room)
+    rest -= rest @ first.T @ first
+    _gram_schmidt(rest, room - half)
 
 
 @cache

@@ -74,7 +74,7 @@ def link_without_keys(
         scores[MATCHER] = [matcher_of(scheme.match).listed(codes, codes, i, j) for i, j in pairs]
     histograms = histogram_features(codes, levels_of(codes))
     for name, feature in histograms.items():
-        scores[name] = [-np.linalg.norm(feature[i] - feature[j], axis=1) for i, j in pairs]
+        scores[name] = [-_distances(feature, i, j) for i, j in pairs]
     scores[SET_OVERLAP] = [_overlap_as_sets(codes, i, j) for i, j in pairs]
     # Alternate speakers, among those who have mated pairs, make the two halves.
     linked = np.unique(who[pairs[0][0]])
@@ -87,6 +87,11 @@ def link_without_keys(
     for name, linker in custom.items():
         scores[name] = [matcher_of(linker).listed(codes, codes, i, j) for i, j in pairs]
     return {name: measure(both, seed) for name, both in scores.items()}
+
+
+def _distances(rows: Array, left: Array, right: Array) -> Array:
+    gaps = (rows[left[some]] - rows[right[some]] for some in blocks(len(left), 1, 1024))
+    return np.concatenate([np.sqrt(np.einsum("ij,ij->i", gap, gap)) for gap in gaps])
 
 
 def _overlap_as_sets(codes: Array, left: Array, right: Array) -> Array:

@@ -89,6 +89,12 @@ class Attributes(Result):
         return [Table(title, {"Attribute": ""} | dict.fromkeys(names, ".1f"), rows)]
 
 
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    train: Array
+    test: Array
+
+
 def measure_attributes(study: Study) -> Attributes:
     """Train a classifier for each attribute, on embeddings and on both kinds of codes."""
     people = study.people
@@ -109,8 +115,9 @@ def measure_attributes(study: Study) -> Attributes:
                 f"The attribute {name!r} needs two values or more, each with two speakers or more. "
                 "Merge rare values, and put numbers such as ages into a few classes."
             )
-        accuracies = (_accuracy(kernels, classes, speakers) for kernels in views)
-        unprotected, shared, fresh = accuracies
+        outer = _folds(np.arange(len(classes)), classes, speakers, FOLDS)
+        folds = {fold: _folds(fold.train, classes, speakers, INNER_FOLDS) for fold in outer}
+        unprotected, shared, fresh = (_accuracy(kernels, classes, folds) for kernels in views)
         chance = 1 / len(sizes)
         # Recordings of one speaker are not independent, so speakers are counted.
         deviation = chance * np.sqrt(chance * (1 - chance) * np.sum(1 / sizes))
@@ -119,19 +126,20 @@ def measure_attributes(study: Study) -> Attributes:
     return Attributes(leakage)
 
 
-def _accuracy(kernels: list[Array], classes: Array, speakers: Array) -> float:
-    """Return the balanced accuracy, choosing a kernel and a penalty within each training set."""
-    from sklearn.metrics import balanced_accuracy_score
-
+def _accuracy(kernels: list[Array], classes: Array, folds: Mapping[_Fold, list[_Fold]]) -> float:
+    """Return the balanced accuracy. Each fold chooses a kernel and a penalty on its inner folds."""
     predicted = np.empty_like(classes)
     choices = [(kernel, penalty) for kernel in kernels for penalty in PENALTIES]
-    for train, test in _folds(np.arange(len(classes)), classes, speakers, FOLDS):
-        inner = _folds(train, classes, speakers, INNER_FOLDS)
-        truth = np.concatenate([classes[rows] for _, rows in inner])
-        guesses = ([_predict(*choice, classes, *fold) for fold in inner] for choice in choices)
-        merits = [balanced_accuracy_score(truth, np.concatenate(one)) for one in guesses]
-        predicted[test] = _predict(*choices[np.argmax(merits)], classes, train, test)
-    return float(balanced_accuracy_score(classes, predicted))
+    for fold, inner in folds.items():
+        truth = np.concatenate([classes[one.test] for one in inner])
+        guesses = ([_predict(*choice, classes, one) for one in inner] for choice in choices)
+        merits = [_balanced_accuracy(truth, np.concatenate(one)) for one in guesses]
+        predicted[fold.test] = _predict(*choices[np.argmax(merits)], classes, fold)
+    return _balanced_accuracy(classes, predicted)
+
+
+def _balanced_accuracy(truth: Array, guesses: Array) -> float:
+    return float(np.mean([np.mean(guesses[truth == one] == one) for one in np.unique(truth)]))
 
 
 def _code_kernels(codes: Array, matcher: Matcher | None) -> list[Array]:
@@ -158,22 +166,23 @@ def _centred(kernel: Array) -> Array:
     return np.asarray(kernel / max(float(np.mean(np.diag(kernel))), 1e-12))
 
 
-def _folds(rows: Array, classes: Array, speakers: Array, count: int) -> list[tuple[Array, Array]]:
-    """Return each fold's training and test rows."""
+def _folds(rows: Array, classes: Array, speakers: Array, count: int) -> list[_Fold]:
+    """Divide rows into folds, each with speakers of its own."""
     from sklearn.model_selection import StratifiedGroupKFold
 
     count = min(count, len(np.unique(speakers[rows])), int(np.bincount(classes[rows]).max()))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # it is in fewer folds
         folds = list(StratifiedGroupKFold(count).split(rows, classes[rows], speakers[rows]))
-    return [(rows[train], rows[test]) for train, test in folds if len(test)]
+    return [_Fold(rows[train], rows[test]) for train, test in folds if len(test)]
 
 
-def _predict(kernel: Array, penalty: float, classes: Array, train: Array, test: Array) -> Array:
+def _predict(kernel: Array, penalty: float, classes: Array, fold: _Fold) -> Array:
+    train = fold.train
     present, own, counts = np.unique(classes[train], return_inverse=True, return_counts=True)
     weights = len(train) / len(present) / counts[own]
     targets = np.eye(len(present))[own] - 1 / len(present)
     # The added constant gives the regression an intercept.
-    dual = ridge_weights(kernel[np.ix_(train, train)] + 1, targets, penalty / weights)
-    votes = (kernel[np.ix_(test, train)] + 1) @ dual
+    dual = ridge_weights(kernel[train].take(train, axis=1) + 1, targets, penalty / weights)
+    votes = (kernel[fold.test].take(train, axis=1) + 1) @ dual
     return np.asarray(present[votes.argmax(axis=1)])
