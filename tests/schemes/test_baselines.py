@@ -52,8 +52,8 @@ def test_key_expansion_runs_on_one_thread_and_restores_the_limit(monkeypatch):
     def threads():
         return {pool["num_threads"] for pool in _blas().info()}
 
-    seen, invert = [], np.linalg.inv
-    monkeypatch.setattr(np.linalg, "inv", lambda a: (seen.extend(threads()), invert(a))[1])
+    seen, factor = [], np.linalg.cholesky
+    monkeypatch.setattr(np.linalg, "cholesky", lambda a: (seen.extend(threads()), factor(a))[1])
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
         before = threads()
         roe.BioHash().parameters(KEY, 64)

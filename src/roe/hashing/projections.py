@@ -25,7 +25,7 @@ from roe.errors import ParameterError
 from roe.hashing import expansion
 from roe.keys import Key
 
-BLOCK_ROWS = 24
+BLOCK_ROWS = 64
 _turns: dict[int, threading.Lock] = {}  # by process, since a fork can copy a lock that is held
 
 
@@ -65,7 +65,8 @@ def _gram_schmidt(rows: Array, room: int) -> None:
     # Rows that fill at most half of the room are far from dependent, so Cholesky's method
     # loses no precision on them.
     if len(rows) <= min(BLOCK_ROWS, (room + 1) // 2):
-        rows[:] = np.linalg.inv(np.linalg.cholesky(rows @ rows.T)) @ rows
+        upper = np.linalg.cholesky(rows @ rows.T).T
+        rows[:] = _solver()(1.0, upper, rows.T, side=1, overwrite_b=True).T
         return
     half = len(rows) // 2
     first = rows[:half]
@@ -76,7 +77,16 @@ def _gram_schmidt(rows: Array, room: int) -> None:
 
 
 @cache
+def _solver() -> Any:
+    """Return BLAS's triangular solver. SciPy is slow to import, and only two schemes need it."""
+    from scipy.linalg.blas import dtrsm
+
+    return dtrsm
+
+
+@cache
 def _blas() -> Any:
+    _solver()  # SciPy brings a BLAS of its own, which must be loaded to be found
     return ThreadpoolController().select(user_api="blas")
 
 
