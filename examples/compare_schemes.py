@@ -4,7 +4,7 @@
     python examples/compare_schemes.py mine.npz --scheme my_scheme.py:MyScheme
     python examples/compare_schemes.py crema.npz --attributes speakers.csv --attribute sex
 
-This is a command line for roe.compare_schemes. It takes a few minutes on two cores.
+This is a command line for roe.compare_schemes. It takes about a minute on two cores.
 """
 
 import argparse

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -29,18 +30,41 @@ OVERALL = 4
 SINGLE = 6
 
 
-def regression_without_the_key(study: Study) -> Estimator:
-    """Regress under keys of the attacker's own, which works if a scheme ignores its key.
+@dataclass(frozen=True, eq=False)
+class OwnKeys:
+    """What an attacker prepares under keys of their own: a regression, and known templates."""
+
+    regression: Estimator
+    embeddings: Array
+    templates: Array
+
+
+def prepare_with_own_keys(study: Study) -> OwnKeys:
+    """Hash made-up voices and other people's recordings, expanding each key once for both."""
+    people = study.people
+    effort = study.options.effort
+    # Where the key only adds something that the codes cancel, it takes more keys than dimensions.
+    count = max(2 * people.x.shape[1] + 100, int(KEYS * min(1, effort)))
+    x = people.prior.sample(count * DRAWS_EACH, study.keys.rng("keyless"))
+    references = people.strangers[: max(60, int(REFERENCES * effort))]
+    codes = []
+    templates = []
+    shares = zip(np.split(x, count), np.array_split(references, count), strict=True)
+    for number, (voices, rows) in enumerate(shares):
+        keyed = study.keys.keyed("own", number)
+        codes.append(keyed.hash(voices))
+        if len(rows):
+            templates.append(people.enroll(keyed, rows))
+    regression = _regression(study, np.vstack(codes), x)
+    return OwnKeys(regression, people.x[references], np.vstack(templates))
+
+
+def _regression(study: Study, codes: Array, x: Array) -> Estimator:
+    """Regress on codes under many keys, which works if a scheme ignores its key.
 
     Codes can carry their own mask in a way that no regression undoes. But then the scheme's score
     undoes it under any key, so the scores against fixed probes are regressed on as well.
     """
-    # Where the key only adds something that the codes cancel, it takes more keys than dimensions.
-    count = max(2 * study.people.x.shape[1] + 100, int(KEYS * min(1, study.options.effort)))
-    x = study.people.prior.sample(count * DRAWS_EACH, study.keys.rng("keyless"))
-    codes = np.vstack(
-        [study.keys.keyed("own", i).hash(p) for i, p in enumerate(np.split(x, count))]
-    )
     direct = Ridge.fit(codes, x)  # it holds out the last keys
     keyed = study.keys.keyed("attacker")
     trial = keyed.score_all(codes[::DRAWS_EACH][:64], x[::DRAWS_EACH][:64])
@@ -59,15 +83,14 @@ def _from_scores(ridge: Ridge, keyed: Keyed, probes: Array, codes: Array) -> Arr
 
 
 def without_keys(
-    study: Study, ridge: Estimator, codes: Array, counts: Sequence[int]
+    study: Study, prepared: OwnKeys, codes: Array, counts: Sequence[int]
 ) -> Iterator[dict[str, Array]]:
     """Yield estimates by each method, for each count of templates of shape (n_keys, n, m).
 
     Besides the regressions, they average the other people whose templates link best.
     """
-    rows = study.people.strangers[: max(60, int(REFERENCES * study.options.effort))]
-    x = study.people.x[rows]
-    known = study.keys.templates(rows, "reference")
+    x = prepared.embeddings
+    known = prepared.templates
     levels = levels_of(known)
     flat = codes.reshape(-1, codes.shape[-1])
     leaked, theirs = (histogram_features(rows, levels) for rows in (flat, known))
@@ -78,7 +101,7 @@ def without_keys(
     matches = (
         matcher_of(study.scheme.match).grid(flat, known) if study.scheme.matches_codes else None
     )
-    regressed = ridge(flat)
+    regressed = prepared.regression(flat)
     averaging = _learn_from_averages(study, codes)
     for n in counts:
         likeness = {} if matches is None else {"the matcher": pooled(matches, n)}

@@ -1,6 +1,6 @@
 """The audit's sections. Each is one module, with one function that returns one typed result."""
 
-from roe.privacy.attacks.keyless import regression_without_the_key
+from roe.privacy.attacks.keyless import prepare_with_own_keys
 from roe.privacy.sections.attributes import measure_attributes
 from roe.privacy.sections.base import Step
 from roe.privacy.sections.claimant import measure_claimant
@@ -10,7 +10,7 @@ from roe.privacy.sections.revocability import measure_revocability
 from roe.privacy.sections.side_information import measure_side_information
 from roe.privacy.sections.unlinkability import measure_linkage, measure_without_keys
 
-KEYLESS = Step("regression without the key", regression_without_the_key, cost=2)
+KEYLESS = Step("attacker's own keys", prepare_with_own_keys, cost=2)
 
 # In the order of the report.
 SECTIONS = (

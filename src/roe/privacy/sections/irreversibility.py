@@ -63,7 +63,7 @@ class Irreversibility(Result):
         return [base.attack_table("Irreversibility, given one template and its key", rows)]
 
 
-def measure_irreversibility(study: Study, regression: keyless.Estimator) -> Irreversibility:
+def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irreversibility:
     """Run the inversions on one template of each target."""
     people = study.people
     judge = study.judge
@@ -75,7 +75,7 @@ def measure_irreversibility(study: Study, regression: keyless.Estimator) -> Irre
     found = {name: estimates for name, estimates in results.items() if estimates is not None}
     rated = {name: judge.rate(estimates, name) for name, estimates in found.items()}
     best = judge.choose(found)
-    (candidates,) = keyless.without_keys(study, regression, leak.all_codes, [1])
+    (candidates,) = keyless.without_keys(study, prepared, leak.all_codes, [1])
     voices = people.x[study.keys.rng("voices").choice(people.others, len(people.victims))]
     return Irreversibility(
         with_key=rated[best],

@@ -40,14 +40,14 @@ class Multiplicity(Result):
 
 
 def measure_multiplicity(
-    study: Study, single: Irreversibility, regression: keyless.Estimator
+    study: Study, single: Irreversibility, prepared: keyless.OwnKeys
 ) -> Multiplicity:
     """Attack more and more templates of each target."""
     most = study.options.max_leaked
     counts = sorted({*(2**i for i in range(most.bit_length())), most})
     keyed = [study.keys.keyed("leaked", i) for i in range(most)]
     leak = study.leak(keyed, study.people.targets, "multiplicity", REPEAT_EFFORT)
-    guesses = keyless.without_keys(study, regression, leak.all_codes, counts)
+    guesses = keyless.without_keys(study, prepared, leak.all_codes, counts)
     curves = {
         "With keys": _with_keys(study, single, leak, counts),
         "Without keys": dict(zip(counts, map(study.judge.rate_best, guesses), strict=True)),

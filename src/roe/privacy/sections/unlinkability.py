@@ -12,7 +12,7 @@ from roe._checks import Array
 from roe._embeddings import rows_by_label, unit
 from roe.privacy.attacks import linkers
 from roe.privacy.attacks.inversion import with_custom
-from roe.privacy.attacks.keyless import Estimator
+from roe.privacy.attacks.keyless import OwnKeys
 from roe.privacy.divergence import DEVIATIONS, Unlinkability
 from roe.privacy.leak import attempt
 from roe.privacy.mirror import with_mirror
@@ -77,7 +77,7 @@ def worst(links: Links) -> str:
     return max(links, key=lambda name: (links[name].linkable, links[name].d_sys))
 
 
-def measure_without_keys(study: Study, regression: Estimator) -> Linkage:
+def measure_without_keys(study: Study, prepared: OwnKeys) -> Linkage:
     """Try to link templates that are each under a fresh key, by their codes alone."""
     people = study.people
     seed = study.options.seed
@@ -93,7 +93,8 @@ def measure_without_keys(study: Study, regression: Estimator) -> Linkage:
     if not study.scheme.matches_codes:
         scores = _scores_across_keys(study, codes, x, pairs)
         links = {linkers.MATCHER: linkers.measure(scores, seed), **links}
-    links["Regression"] = linkers.by_cosine(regression(codes) - people.prior.mean, pairs, seed)
+    regressed = prepared.regression(codes) - people.prior.mean
+    links["Regression"] = linkers.by_cosine(regressed, pairs, seed)
     return Linkage(links, {}, linkers.by_cosine(x, pairs, seed))
 
 
