@@ -208,7 +208,7 @@ def test_learned_inversions_run_unless_one_of_roes_own_is_exact():
         codes = leak.scheme.hash(DATA.embeddings, leak.key)
         return DATA.embeddings[leak.scheme.match_all(leak.codes, codes).argmax(axis=1)]
 
-    exact = audit(DATA, roe.Masked(), sections="irreversibility")
+    exact = audit(DATA, roe.schemes.Masked(), sections="irreversibility")
     rough = audit(DATA, roe.BioHash(), sections="irreversibility", attacks=[truth])
     assert exact.irreversibility["Inversion"].cosine > 0.99
     assert exact.inversions.keys() <= DIRECT.keys()
