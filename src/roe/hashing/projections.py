@@ -62,11 +62,13 @@ def _gram_schmidt(rows: Array, room: int) -> None:
 
     Working by halves needs little but matrix products, which are much quicker than QR.
     """
+    from scipy.linalg.blas import dtrsm
+
     # Rows that fill at most half of the room are far from dependent, so Cholesky's method
     # loses no precision on them.
     if len(rows) <= min(BLOCK_ROWS, (room + 1) // 2):
         upper = np.linalg.cholesky(rows @ rows.T).T
-        rows[:] = _solver()(1.0, upper, rows.T, side=1, overwrite_b=True).T
+        rows[:] = dtrsm(1.0, upper, rows.T, side=1, overwrite_b=True).T
         return
     half = len(rows) // 2
     first = rows[:half]
@@ -77,16 +79,9 @@ def _gram_schmidt(rows: Array, room: int) -> None:
 
 
 @cache
-def _solver() -> Any:
-    """Return BLAS's triangular solver. SciPy is slow to import, and only two schemes need it."""
-    from scipy.linalg.blas import dtrsm
-
-    return dtrsm
-
-
-@cache
 def _blas() -> Any:
-    _solver()  # SciPy brings a BLAS of its own, which must be loaded to be found
+    import scipy.linalg  # noqa: F401 (its own BLAS must be loaded to be found)
+
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -121,3 +121,8 @@ def attempt(name: str, attack: Inversion, leak: Leak) -> Array | None:
             f"each row of leak.codes, and returned shape {array.shape}."
         )
     return array
+
+
+def attempt_all(attacks: Mapping[str, Inversion], leak: Leak) -> dict[str, Array | None]:
+    """Run several attacks in order, and return their estimates by name."""
+    return {name: attempt(name, attack, leak) for name, attack in attacks.items()}

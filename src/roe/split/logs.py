@@ -117,9 +117,8 @@ class RedisLogs:
         try:
             found = self._client.mget(pointers)
         except self._redis.ResponseError as error:
-            if not isinstance(error, self._redis.exceptions.MovedError) and "MOVED" not in str(
-                error
-            ):
+            is_moved = isinstance(error, self._redis.exceptions.MovedError) or "MOVED" in str(error)
+            if not is_moved:
                 raise
             self._client = self._connect_to_cluster()  # another node of a cluster has the keys
             found = self._client.mget(pointers)

@@ -140,12 +140,13 @@ class Verifier:
         user = User(name, secrets.token_bytes(16).hex().upper(), {})
         with self._tables(write=True) as tables:
             self._binding.check(tables)
-            if tables.user(name) and not replace:
+            is_enrolled = tables.user(name) is not None
+            if is_enrolled and not replace:
                 raise ParameterError(
                     f"{reprlib.repr(name)} is enrolled already. Use add for more recordings, or "
                     "pass replace=True to revoke the old ones."
                 )
-            if tables.user(name):
+            if is_enrolled:
                 tables.remove_user(name)
                 tables.rewrite()
             tables.add_user(user)

@@ -11,7 +11,7 @@ from roe._checks import Array
 from roe.privacy.attacks import keyless
 from roe.privacy.attacks.inversion import DIRECT, LEARNED
 from roe.privacy.judge import Attack
-from roe.privacy.leak import Inversion, Leak, attempt
+from roe.privacy.leak import attempt_all
 from roe.privacy.sections import base
 from roe.privacy.sections.base import Finding, Result
 from roe.privacy.study import Study
@@ -68,10 +68,10 @@ def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irrevers
     people = study.people
     judge = study.judge
     leak = study.leak([study.keys.keyed("leaked")], people.targets, "inversion")
-    results = _attempt_all({**study.options.attacks, **DIRECT}, leak)
+    results = attempt_all({**study.options.attacks, **DIRECT}, leak)
     direct = [one for name in DIRECT if (one := results[name]) is not None]
     if max(map(judge.quality, direct)) < EXACT:
-        results |= _attempt_all(LEARNED, leak)
+        results |= attempt_all(LEARNED, leak)
     found = {name: estimates for name, estimates in results.items() if estimates is not None}
     rated = {name: judge.rate(estimates, name) for name, estimates in found.items()}
     best = judge.choose(found)
@@ -89,7 +89,3 @@ def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irrevers
         estimates=found[best],
         to_repeat=judge.choose(found, REPEAT_MARGIN),
     )
-
-
-def _attempt_all(attacks: Mapping[str, Inversion], leak: Leak) -> dict[str, Array | None]:
-    return {name: attempt(name, attack, leak) for name, attack in attacks.items()}

@@ -8,7 +8,7 @@ from itertools import pairwise
 from roe.privacy.attacks import keyless, positions
 from roe.privacy.attacks.inversion import JOINT, SCORE_REGRESSION, Combination, with_custom
 from roe.privacy.judge import Attack
-from roe.privacy.leak import Leak, attempt
+from roe.privacy.leak import Leak, attempt_all
 from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table, recovers
 from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility
 from roe.privacy.study import Study
@@ -65,7 +65,7 @@ def _with_keys(
     judge = study.judge
     custom = study.options.attacks
     attacks = with_custom(study.options.attacks)
-    joint = [name for name in (*custom, *JOINT) if single.inversions[name]]
+    joint = {name: attacks[name] for name in (*custom, *JOINT) if single.inversions[name]}
     averaged = {
         f"{name}, averaged": Combination(name, attacks[name], leak, judge.mirror)
         for name in dict.fromkeys([*custom, single.to_repeat, SCORE_REGRESSION])
@@ -76,7 +76,7 @@ def _with_keys(
     curve = {1: single.with_key}
     best = single.estimates
     for previous, count in pairwise(counts):
-        results = {name: attempt(name, attacks[name], leak.first(count)) for name in joint}
+        results = attempt_all(joint, leak.first(count))
         results |= {name: one.estimates(count) for name, one in averaged.items()}
         found = {name: estimates for name, estimates in results.items() if estimates is not None}
         method = judge.choose(found)
