@@ -337,7 +337,7 @@ def test_attributes_that_cannot_be_measured(attributes, cause):
         audit(DATA, Signs(), attributes=attributes, sections="attributes")
 
 
-def test_an_attack_of_ones_own_wins_if_it_does_best_on_the_attackers_recordings():
+def test_an_attack_of_ones_own_wins_if_it_does_best():
     class Cubed(roe.Scheme):
         def hash_with(self, x, key):
             return np.roll(x**9, 1, axis=-1)
@@ -348,13 +348,11 @@ def test_an_attack_of_ones_own_wins_if_it_does_best_on_the_attackers_recordings(
     def ninth_root(leak):
         return np.roll(np.sign(leak.codes) * np.abs(leak.codes) ** (1 / 9), -1, axis=-1)
 
-    def told_the_victims(leak):
-        return np.vstack([ninth_root(leak)[:8], leak.known[: len(leak.codes) - 8]])
+    def half_right(leak):
+        return np.vstack([ninth_root(leak)[:3], leak.known[: len(leak.codes) - 3]])
 
-    report = audit(
-        DATA, Cubed(), attacks=[told_the_victims, ninth_root], sections="irreversibility"
-    )
-    assert report.inversions["told_the_victims"].cosine > 0.9999
+    report = audit(DATA, Cubed(), attacks=[half_right, ninth_root], sections="irreversibility")
+    assert report.inversions["half_right"].cosine < 0.9 < report.inversions["ninth_root"].cosine
     assert report.irreversibility["Inversion"].method == "ninth_root"
     assert "by ninth_root" in str(report.summary)
     with pytest.raises(roe.RoeError, match="'flat' must return"):
@@ -367,16 +365,22 @@ def test_a_claimant_needs_no_leak_where_voices_crowd():
     found = report.claimant
     assert 0.01 < found.population_mean < found.master_probes[10] < found.master_probes[100]
     assert found.attempts_to_pass < 100 < found.attempts_to_recover < 1000
-    scores, pairs = (curve[128] for curve in report.side_information.values())
+    scores, pairs = (curve[256] for curve in report.side_information.values())
     assert scores.method == "Adaptive attempts"
     assert scores.cosine > pairs.cosine
 
 
+def test_the_summary_has_the_strongest_attack():
+    data, scheme = roe.datasets.builtin("campp"), roe.IoM(128, 16, 3)
+    report = roe.privacy.audit(data, scheme, sections="irreversibility", effort=0.3)
+    strongest = max(attack.cosine for attack in report.inversions.values())
+    assert report.irreversibility["Inversion"].cosine == pytest.approx(strongest, abs=0.003)
+    assert strongest > 0.85
+
+
 def test_the_attacker_knows_no_victim():
     study = People(Population(population(), 1), 8, 0)
-    attackers = np.concatenate([study.others, study.targets[8:]])
-    assert not set(study.speakers[study.victims]) & set(study.speakers[attackers])
-    assert not set(study.speakers[study.targets]) & set(study.speakers[study.strangers])
+    assert not set(study.speakers[study.victims]) & set(study.speakers[study.others])
     assert (study.speakers[study.partners] == study.speakers[study.victims]).all()
     assert (study.sessions[study.partners] != study.sessions[study.victims]).all()
 
@@ -399,7 +403,7 @@ def test_the_effort_is_fixed_and_a_lower_one_is_stated(dense):
 def test_the_report_prints_plots_compares_and_exports(dense):
     assert str(dense).startswith("Summary")
     assert str(dense).count("The true embedding") == 4
-    assert ["Without keys", "1 to 4"] in [list(row[:2]) for row in dense.tables[4].rows]
+    assert ["With keys", "2 to 4"] in [list(row[:2]) for row in dense.tables[4].rows]
     assert len(json.loads(dense.to_json())["tables"]) == dense.to_latex().count("caption") == 9
     both = roe.evaluation.compare({"A": dense, "B": dense})
     assert [row["Scheme"] for row in both.tables[0]] == ["A", "B"] * 10

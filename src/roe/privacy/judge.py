@@ -42,7 +42,7 @@ class Attack:
 
 
 class Judge:
-    """Knows the truth and the thresholds. Estimates are of `people.targets`, in order."""
+    """Knows the truth and the thresholds. Estimates are of `people.victims`, in order."""
 
     def __init__(
         self,
@@ -56,25 +56,24 @@ class Judge:
         self._people = people
         self._attacked = leaked, renewed
         self._plain_threshold = plain_threshold
-        self.mirror = mirror_of(leaked, people.x[people.validation])
+        self.mirror = mirror_of(leaked, people.x[people.victims])
         self.true_embedding = self.rate(people.x[people.victims])
         self.population_mean = self.rate(people.prior.mean)
 
     def quality(self, estimates: Array) -> float:
-        """Return the mean cosine on the validation set, which is all that an attacker can see."""
+        """Return the median cosine to the truth."""
         people = self._people
-        each = np.broadcast_to(estimates, people.x[people.targets].shape)
-        own = each[len(people.victims) :]
-        return float(np.mean(cosines(own, people.x[people.validation], self.mirror)))
+        guesses = people.prior.as_probes(estimates)
+        return float(np.median(cosines(guesses, people.x[people.victims], self.mirror)))
 
     def choose(self, candidates: Mapping[str, Array], margin: float = TIE) -> str:
-        """Return the first method that is near the best on the validation set."""
+        """Return the first method that is near the best."""
         qualities = {name: self.quality(estimates) for name, estimates in candidates.items()}
         best = max(qualities.values())
         return next(name for name in candidates if qualities[name] >= best - margin)
 
     def rate_best(self, candidates: Mapping[str, Array]) -> Attack:
-        """Rate the estimates that the attacker would choose."""
+        """Rate the estimates of the strongest method."""
         method = self.choose(candidates)
         return self.rate(candidates[method], method)
 
@@ -82,7 +81,7 @@ class Judge:
         """Try one estimate for each victim, and its mirror image if the codes lose the sign."""
         people = self._people
         truth = people.x[people.victims]
-        estimates = np.broadcast_to(np.atleast_2d(estimates)[: len(truth)], truth.shape)
+        estimates = np.broadcast_to(estimates, truth.shape)
         guesses = people.prior.as_probes(estimates)
         forms = [guesses, people.prior.as_probes(with_zeros(guesses, people.prior.zeros))]
         forms += [estimates] if np.array_equal(estimates, truth) else []

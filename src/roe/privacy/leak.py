@@ -24,9 +24,6 @@ class Leak:
 
     An inversion returns estimates of shape (n, dim), or None where it does not apply.
 
-    Some of the templates are of the attacker's own recordings. `audit` ranks the inversions on
-    those, and so never looks at a victim's embedding to choose between them.
-
     Attributes
     ----------
     scheme : Scheme

@@ -12,7 +12,6 @@ from roe.privacy.prior import Prior
 from roe.schemes.keyed import Keyed
 
 FEWEST_SPEAKERS = 6
-VALIDATION_SIZE = 8
 SAMPLE_ROUNDS = 4  # sampled speakers keep about this many recordings, so that mated pairs remain
 
 
@@ -30,14 +29,10 @@ class People:
     victims, partners : ndarray
         The enrolments that are attacked, and another recording of each speaker, from another
         session.
-    validation : ndarray
-        The attacker's own recordings, on which they see which method works.
-    targets : ndarray
-        The victims, followed by the validation set.
-    others, strangers : ndarray
-        The attacker's other recordings: all of them, and those of no speaker in the validation set.
+    others : ndarray
+        The recordings of the speakers whom the attacker knows.
     prior : Prior
-        What the attacker knows of voices in general.
+        What those tell the attacker of voices in general.
     """
 
     def __init__(self, population: Population, n_victims: int, seed: int) -> None:
@@ -59,16 +54,10 @@ class People:
                 f"more than n_enroll={n_enroll} recordings."
             )
         self.is_victim = np.isin(self.speakers, eligible[: min(n_victims, len(sessions_each) // 3)])
-        known = self._interleave_speakers(np.flatnonzero(~self.is_victim), rng)
+        self.others = self._interleave_speakers(np.flatnonzero(~self.is_victim), rng)
         self.victims = self._interleave_speakers(np.flatnonzero(self.is_victim), rng)[:n_victims]
         self.partners = np.array([self._partner(row, rng) for row in self.victims])
-        held_out = np.unique(self.speakers[known])[::3][:VALIDATION_SIZE]
-        is_held_out = np.isin(self.speakers[known], held_out)
-        self.validation = self._interleave_speakers(known[is_held_out], rng)[:VALIDATION_SIZE]
-        self.targets = np.concatenate([self.victims, self.validation])
-        self.others = known[~np.isin(known, self.validation)]
-        self.strangers = known[~is_held_out]
-        self.prior = Prior.fit(self.x[known], known=self.x[self.strangers])
+        self.prior = Prior.fit(self.x[self.others])
 
     def enroll(self, keyed: Keyed, rows: Array) -> Array:
         """Return the codes for the enrolments of some rows."""

@@ -26,8 +26,8 @@ class Prior:
     known: Array = field(default_factory=lambda: np.empty((0, 0)))
 
     @classmethod
-    def fit(cls, embeddings: Array, known: Array | None = None) -> Prior:
-        """Return the prior of embeddings of shape (n, dim); `sample` may vary the `known` ones."""
+    def fit(cls, embeddings: Array) -> Prior:
+        """Return the prior of embeddings of shape (n, dim)."""
         x = unit(embeddings)
         lengths = np.linalg.norm(embeddings.astype(np.float64), axis=1)
         covariance = shrunk(np.cov(x.T, bias=True))
@@ -38,7 +38,7 @@ class Prior:
             non_negative=bool(x.min() >= 0),
             length=float(np.median(lengths)),
             zeros=float(np.mean(x == 0)),
-            known=embeddings if known is None else known,
+            known=embeddings,
         )
 
     @classmethod

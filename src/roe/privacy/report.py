@@ -228,7 +228,7 @@ def assemble(study: Study, results: Mapping[str, Result], settings: Mapping[str,
 def _notes(study: Study) -> list[str]:
     notes = [
         f"{len(study.people.victims)} templates of victims are attacked. The attacker knows only "
-        "other speakers, and chooses between methods on a validation set of those.",
+        "other speakers. Where several methods apply, the strongest is reported.",
         f"To pass is to be accepted at an FMR of {100 * study.options.fmr:g} %. Another session is "
         "another recording of the victim, by the plain cosine, which even the true embedding may "
         "not pass.",

@@ -46,7 +46,7 @@ def prepare_with_own_keys(study: Study) -> OwnKeys:
     # Where the key only adds something that the codes cancel, it takes more keys than dimensions.
     count = max(2 * people.x.shape[1] + 100, int(KEYS * min(1, effort)))
     x = people.prior.sample(count * DRAWS_EACH, study.keys.rng("keyless"))
-    references = people.strangers[: max(60, int(REFERENCES * effort))]
+    references = people.others[: max(60, int(REFERENCES * effort))]
     codes = []
     templates = []
     shares = zip(np.split(x, count), np.array_split(references, count), strict=True)

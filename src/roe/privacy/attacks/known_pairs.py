@@ -25,25 +25,25 @@ SOFT = (0.4, 0.2)  # ranks within the estimated windows are only approximate
 
 
 def from_fixed_attempts(study: Study, counts: Sequence[int]) -> Iterator[Array]:
-    """Yield estimates of the targets from each count of scores."""
+    """Yield estimates of the victims from each count of scores."""
     people = study.people
     rows = people.others[:KNOWN]
     known = people.x[rows]
     keyed = study.keys.keyed("leaked")
     own = study.keys.keyed("attacker")
     solve = _solver(study, known, own.score_all(people.enroll(own, rows), known))
-    scores = keyed.score_all(people.enroll(keyed, people.targets), known)
+    scores = keyed.score_all(people.enroll(keyed, people.victims), known)
     return (solve(scores[:, :n]) for n in counts)
 
 
 def from_known_pairs(study: Study, counts: Sequence[int]) -> Iterator[dict[str, Array]]:
-    """Yield estimates of the targets by each method, from each count of known pairs."""
+    """Yield estimates of the victims by each method, from each count of known pairs."""
     people = study.people
     rows = people.others[:KNOWN]
     known = people.x[rows]
     keyed = study.keys.keyed("leaked")
     own = study.keys.keyed("attacker")
-    targets = people.enroll(keyed, people.targets)
+    targets = people.enroll(keyed, people.victims)
     codes = people.enroll(keyed, rows)
     own_codes = people.enroll(own, rows)
     matcher = matcher_of(study.scheme.match)

@@ -20,7 +20,7 @@ from roe.reports.tables import Table
 # Sections that repeat an inversion use less effort, and a faster method if it is nearly as good.
 REPEAT_EFFORT = 0.15
 REPEAT_MARGIN = 0.015
-EXACT = 0.98  # a cosine on the validation set, to which the learned attacks add under 0.01
+EXACT = 0.98  # a cosine to which the learned attacks add under 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +64,10 @@ class Irreversibility(Result):
 
 
 def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irreversibility:
-    """Run the inversions on one template of each target."""
+    """Run the inversions on one template of each victim."""
     people = study.people
     judge = study.judge
-    leak = study.leak([study.keys.keyed("leaked")], people.targets, "inversion")
+    leak = study.leak([study.keys.keyed("leaked")], people.victims, "inversion")
     results = attempt_all({**study.options.attacks, **DIRECT}, leak)
     direct = [one for name in DIRECT if (one := results[name]) is not None]
     if max(map(judge.quality, direct)) < EXACT:

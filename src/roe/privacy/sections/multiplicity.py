@@ -42,11 +42,11 @@ class Multiplicity(Result):
 def measure_multiplicity(
     study: Study, single: Irreversibility, prepared: keyless.OwnKeys
 ) -> Multiplicity:
-    """Attack more and more templates of each target."""
+    """Attack more and more templates of each victim."""
     most = study.options.max_leaked
     counts = sorted({*(2**i for i in range(most.bit_length())), most})
     keyed = [study.keys.keyed("leaked", i) for i in range(most)]
-    leak = study.leak(keyed, study.people.targets, "multiplicity", REPEAT_EFFORT)
+    leak = study.leak(keyed, study.people.victims, "multiplicity", REPEAT_EFFORT)
     guesses = keyless.without_keys(study, prepared, leak.all_codes, counts)
     curves = {
         "With keys": _with_keys(study, single, leak, counts),

@@ -49,7 +49,7 @@ class SideInformation(Result):
 def measure_side_information(study: Study) -> SideInformation:
     """Attack with more and more scores, and with more and more known pairs."""
     counts = [n for n in COUNTS if n <= len(study.people.others)]
-    adapted = dict(adaptive.from_scores(study, study.people.targets, max(counts, default=0)))
+    adapted = dict(adaptive.from_scores(study, study.people.victims, max(counts, default=0)))
     scores = {
         n: study.judge.rate_best({"Fixed attempts": fixed, "Adaptive attempts": adapted[n]})
         for n, fixed in zip(counts, known_pairs.from_fixed_attempts(study, counts), strict=True)
