@@ -54,13 +54,13 @@ def main(args):
     print("\nFitted dense RoE against the plain cosine:")
     print(difference(result[fitted], result.baseline))
 
-    columns = ["Scheme", "Key", "Bytes", "EER", "TMR", "minDCF"]
-    both.to_latex(args.out / "table.tex", label="tab:schemes", columns=columns)
+    both.to_latex(args.out / "table.tex", label="tab:schemes")
     both.plot_det().figure.savefig(args.out / "det.pdf")
     kinds = roe.RoE, roe.IoM, roe.DenseRoE
     sweep = roe.evaluate(test, [kind(k=k) for kind in kinds for k in (4, 16, 64)], trials)
     sweep.plot_sweep("k").figure.savefig(args.out / "sweep.pdf")
-    print(f"\nWrote table.tex, det.pdf and sweep.pdf in {args.out}.")
+    sweep.grid("EER", rows="Family", columns="k").to_latex(args.out / "grid.tex")
+    print(f"\nWrote table.tex, grid.tex, det.pdf and sweep.pdf in {args.out}.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Rebuild the paper's Tables 1 to 3, with its figures beside ours.
 
     python examples/paper_tables.py                           # built-in CAM++ embeddings, offline
-    python examples/paper_tables.py --embeddings mine.npz
+    python examples/paper_tables.py --embeddings voxceleb1-test-ecapa.npz --trials veri_test2.txt
     python examples/paper_tables.py --timit TIMIT --encoder rawnet3
     python examples/paper_tables.py --voxceleb1 vox1 --trials veri_test2.txt --encoder rawnet3
     python examples/paper_tables.py --voxceleb1 vox1 --trials veri_test2.txt --check-rawnet3
@@ -22,6 +22,7 @@ from roe.evaluation import Report, Table
 METHODS = {"WTA": roe.WTA, "IoM": roe.IoM, "RoE": roe.RoE}
 WINDOWS = (8, 16, 32, 64)
 ANCHORED = [*(roe.AnchoredRoE(k=k) for k in (*WINDOWS, 128)), roe.AnchoredRoE(t=0)]
+SOURCES = ("Here", "Paper, VoxCeleb1", "Paper, TIMIT")
 DENSE = [roe.DenseRoE(k=k) for k in (256, 16, 4)]
 
 # Nguyen-Le et al., Pattern Recognition 159 (2025) 111107, in per cent: VoxCeleb1, then TIMIT.
@@ -35,13 +36,10 @@ PAPER_TMR = {
     "IoM": ((89.07, 89.84, 90.75, 91.59), (89.89, 90.57, 91.38, 94.18)),
     "RoE": ((93.61, 94.67, 96.23, 96.78), (95.63, 96.24, 97.01, 98.47)),
 }
-PAPER_SOFT = {  # by method and t: EER on both corpora, then TMR on both
-    ("WTA", 2): ((1.83, 1.32), (90.27, 91.07)),
-    ("WTA", 0): ((9.34, 8.75), (79.26, 82.05)),
-    ("IoM", 2): ((1.21, 0.61), (92.76, 95.62)),
-    ("IoM", 0): ((8.26, 7.60), (81.24, 83.48)),
-    ("RoE", 2): ((0.92, 0.53), (97.40, 98.81)),
-    ("RoE", 0): ((7.56, 5.98), (85.68, 84.91)),
+PAPER_SOFT = {  # EER and TMR with soft matching, then without
+    "WTA": ((1.83, 90.27, 9.34, 79.26), (1.32, 91.07, 8.75, 82.05)),
+    "IoM": ((1.21, 92.76, 8.26, 81.24), (0.61, 95.62, 7.60, 83.48)),
+    "RoE": ((0.92, 97.40, 7.56, 85.68), (0.53, 98.81, 5.98, 84.91)),
 }
 
 
@@ -57,45 +55,32 @@ def tolerance(text):
     return text if text == "k/2" else int(text)
 
 
-def columns(measure):
-    """Return the columns that compare one measure."""
-    names = (
-        f"{measure} here",
-        f"{measure} sd",
-        f"Paper {measure}, Vox1",
-        f"Paper {measure}, TIMIT",
-    )
-    return dict.fromkeys(names, ".2f")
-
-
-def ours(row, measure):
-    """Return a row's EER or TMR and its spread between keys, in per cent."""
-    return 100 * getattr(row, measure.lower()), 100 * getattr(row, f"{measure.lower()}_sd")
+def beside_the_paper(title, columns, ours, papers):
+    """Return a table with the methods as rows: first as measured here, then as published."""
+    rows = [(SOURCES[0], name, *figures) for name, figures in ours.items()]
+    for number, source in enumerate(SOURCES[1:]):
+        rows += [(source, name, *both[number]) for name, both in papers.items()]
+    return Table(title, {"Source": "", "Method": ""} | dict.fromkeys(columns, ".2f"), rows)
 
 
 def window_table(result, args, title, measure, paper):
-    """Return Table 1 or 2."""
-    rows = [
-        (
-            name,
-            k,
-            *ours(result[make_scheme(name, k, args)], measure),
-            *(corpus[i] for corpus in paper[name]),
-        )
+    """Return the paper's Table 1 or 2, with a column for each k."""
+    ours = {
+        name: [100 * getattr(result[make_scheme(name, k, args)], measure) for k in WINDOWS]
         for name in METHODS
-        for i, k in enumerate(WINDOWS)
-    ]
-    return Table(title, {"Method": "", "k": "d"} | columns(measure), rows)
+    }
+    return beside_the_paper(title, [f"k={k}" for k in WINDOWS], ours, paper)
 
 
 def soft_matching_table(result, args):
-    """Return Table 3."""
-    rows = []
-    for (name, t), (eer, tmr) in PAPER_SOFT.items():
-        row = result[make_scheme(name, 128, args, soft=t > 0)]
-        rows.append((name, row.scheme.t, *ours(row, "EER"), *eer, *ours(row, "TMR"), *tmr))
-    title = "Table 3. With soft matching and without it (t=0), m=512, k=128, in %"
-    return Table(title, {"Method": "", "t": "d"} | columns("EER") | columns("TMR"), rows)
+    """Return the paper's Table 3."""
+    ours = {}
+    for name in METHODS:
+        rows = [result[make_scheme(name, 128, args, soft)] for soft in (True, False)]
+        ours[name] = [100 * rate for row in rows for rate in (row.eer, row.tmr)]
+    title = "EER and TMR (%) with soft matching and without it, m=512, k=128"
+    columns = ["EER, soft", "TMR, soft", "EER, t=0", "TMR, t=0"]
+    return beside_the_paper(title, columns, ours, PAPER_SOFT)
 
 
 def rank_table(data, trials, args):
@@ -116,23 +101,22 @@ def rank_table(data, trials, args):
 def extensions_table(result):
     """Return the baseline, dense RoE and anchored RoE, which the paper does not have."""
     rows = [
-        (
-            row.name,
-            row.code_bytes,
-            100 * row.eer,
-            row.eer / (result.baseline.eer or float("nan")),
-            100 * row.tmr,
-        )
-        for row in [result.baseline, *(result[scheme] for scheme in DENSE + ANCHORED)]
+        (row.name, row.code_bytes, *(100 * rate for rate in (row.eer, *row.intervals.eer, row.tmr)))
+        for row in result.select([result.baseline, *DENSE, *ANCHORED])
     ]
-    layout = {"Scheme": "", "Code bytes": "d", "EER %": ".2f", "EER ratio": ".3f", "TMR %": ".2f"}
-    return Table("Unprotected, and this project's extensions", layout, rows)
+    rates = dict.fromkeys(["EER %", "EER low", "EER high", "TMR %"], ".2f")
+    return Table(
+        "Unprotected, and the extensions of roe",
+        {"Scheme": "", "Bytes": "d"} | rates,
+        rows,
+        intervals={"EER %": ("EER low", "EER high")},
+    )
 
 
 def paper_tables(data, trials, args):
     """Evaluate every setting of the three tables."""
     schemes = [make_scheme(name, k, args) for name in METHODS for k in WINDOWS]
-    schemes += [make_scheme(name, 128, args, soft=t > 0) for name, t in PAPER_SOFT]
+    schemes += [make_scheme(name, 128, args, soft) for name in METHODS for soft in (True, False)]
     result = roe.evaluate(
         data,
         list(dict.fromkeys(schemes + DENSE + ANCHORED)),
@@ -142,8 +126,8 @@ def paper_tables(data, trials, args):
         n_jobs=args.jobs,
     )
     tables = [
-        window_table(result, args, "Table 1. EER in %, m=512", "EER", PAPER_EER),
-        window_table(result, args, "Table 2. TMR in % at FMR 0.1 %, m=512", "TMR", PAPER_TMR),
+        window_table(result, args, "EER (%), m=512", "eer", PAPER_EER),
+        window_table(result, args, "TMR (%) at FMR 0.1 %, m=512", "tmr", PAPER_TMR),
         soft_matching_table(result, args),
         extensions_table(result),
         rank_table(data, result.baseline.trials, args),
@@ -155,7 +139,7 @@ def paper_tables(data, trials, args):
         f"Here: {source}; {result.baseline.trials}; {args.scenario} keys, mean of {args.keys}.",
         f"Here p={args.p} for RoE and t={args.t}. The paper's Table 3 has t=2.",
         "The paper used RawNet3 on VoxCeleb1 and TIMIT; other data tests only its method.",
-        *result.notes[2:],
+        *result.notes[3:],
     ]
     return Report(tables, notes, result.settings)
 

@@ -53,7 +53,10 @@ def test_a_note_on_ties_is_kept_whatever_the_scheme_is_called():
     report = roe.compare_schemes(population(dim=8), schemes, effort=0.01, progress=False)
     assert "One interval: its scores tie" in str(report)
     left_out = set(report.evaluation.notes) - set(report.notes)
-    assert left_out == {INTERVALS, SPREADS.format(n_keys=5)}  # of columns that it does not have
+    assert left_out == {
+        INTERVALS,
+        f"Means over 5 key(s){SPREADS}",
+    }  # of columns that it does not have
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", ", "])

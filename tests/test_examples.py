@@ -124,10 +124,13 @@ def test_the_thiefs_attack_works_through_the_real_protocol():
 def test_paper_tables_put_the_papers_figures_beside_ours():
     report = json.loads(python(EXAMPLES / "paper_tables.py", "--keys", 1, "--format", "json"))
     first, second, third, dense, ranks = (table["rows"] for table in report["tables"])
-    assert (len(first), len(second), len(third), len(dense)) == (12, 12, 6, 10)
-    soft, hard = (row for row in third if row["Method"] == "RoE")
-    assert (soft["Paper EER, Vox1"], soft["Paper TMR, TIMIT"]) == (0.92, 98.81)
-    assert dense[0]["EER %"] < soft["EER here"] < hard["EER here"]
+    assert (len(first), len(second), len(third), len(dense)) == (9, 9, 9, 10)
+    assert list(first[5].values()) == ["Paper, VoxCeleb1", "RoE", 4.21, 3.2, 1.53, 1.14]
+    assert list(first[0]) == ["Source", "Method", "k=8", "k=16", "k=32", "k=64"]
+    here, voxceleb, timit = (row for row in third if row["Method"] == "RoE")
+    assert (voxceleb["EER, soft"], timit["TMR, soft"]) == (0.92, 98.81)
+    assert dense[0]["EER %"] < here["EER, soft"] < here["EER, t=0"]
+    assert not any(table["title"].startswith("Table") for table in report["tables"])
     assert ranks[-1]["Within t %"] < 10 < 60 < ranks[0]["Within t %"]
 
 
@@ -149,8 +152,8 @@ def test_a_head_trained_through_the_hash_helps_unseen_actors():
 def test_paper_tables_take_another_reading_of_the_paper():
     options = "--keys", 1, "--format", "json", "--p", 1, "--t", "k/2"
     third = json.loads(python(EXAMPLES / "paper_tables.py", *options))["tables"][2]["rows"]
-    assert (third[4]["Method"], third[4]["t"]) == ("RoE", 64)
-    assert third[4]["EER here"] < 4
+    assert third[2]["Method"] == "RoE"
+    assert third[2]["EER, soft"] < 4
 
 
 def test_the_comparison_has_every_built_in_scheme_and_a_custom_one(tmp_path):
@@ -187,7 +190,7 @@ def test_the_experiments_end_in_a_table_and_two_figures(tmp_path):
     data.save(tmp_path / "x.npz")
     output = python(EXAMPLES / "experiments.py", tmp_path / "x.npz", "--out", tmp_path)
     assert re.search(r"Dense RoE, fitted.*Outside: LDA.*ANG.*NEU.*p = ", output, re.S)
-    assert (tmp_path / "table.tex").read_text().count("& stolen") == 5
+    assert (tmp_path / "table.tex").read_text().count("] & ") == 8
     assert all((tmp_path / f"{name}.pdf").stat().st_size > 5000 for name in ("det", "sweep"))
 
 

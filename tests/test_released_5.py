@@ -53,3 +53,18 @@ def test_a_verifiers_file_knows_how_its_custom_scheme_used_the_key(tmp_path):
     point = roe.OperatingPoint.load(RELEASED / "point-4-custom.json", changed)
     with pytest.raises(roe.RoeError, match="different weights, secrets or code"):
         roe.Verifier(KEY, point, path=shutil.copy(RELEASED / "verifier-2-custom.db", tmp_path))
+
+
+def test_a_saved_result_opens_whole():
+    result, expected = roe.evaluation.load(RELEASED / "result-1.npz"), VECTORS["result"]
+    rows = json.loads(result.to_json())["tables"][0]["rows"]
+    for found, old in zip(rows, expected["rows"], strict=True):
+        assert old.items() <= found.items()
+    assert [row.trials.digest() for row in result] == expected["digests"]
+    gap = roe.evaluation.difference(result.rows[1], result.baseline)
+    assert gap.eer == expected["difference"][0]
+    assert gap.p_value == pytest.approx(expected["difference"][1], rel=0.2)  # NumPy draws these
+    assert result.rows[1].scheme == roe.RoE(m=16, k=4)
+    custom = result[ReliableBits(), "stolen"]
+    eers = map(roe.metrics.eer, custom.mated, custom.non_mated)
+    assert np.mean(list(eers)) == pytest.approx(custom.eer)

@@ -6,15 +6,19 @@ import json
 import os
 import secrets
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+from zipfile import BadZipFile
 
 from roe._checks import described
 from roe.errors import DataError, RoeError
 
 KEY_FILE_START = "roe-key-1:"
+# What json, zipfile and a record's reader raise on bytes that they do not expect.
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RuntimeError, BadZipFile, zlib.error)
 
 
 @contextmanager
@@ -99,21 +103,33 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def json_record(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
-    """Yield what `write_record` wrote. An error in the caller's block means a damaged file."""
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Take an error in the caller's block for a file that is missing or damaged."""
     try:
-        record = json.loads(path.read_bytes())
-        if record.pop("roe") != kind or record.pop("format") not in range(1, newest + 1):
-            raise DataError(f"{path} is not a saved {kind}, or a later roe wrote it.")
-        yield record
+        yield
     except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
     except RoeError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except DAMAGE as error:
         raise DataError(
             f"{path} is damaged, or is not a saved {kind}: {described(error)}"
         ) from error
+
+
+def checked_record(text: str | bytes, path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """Return the fields of a JSON record, if it is of this kind and of a known version."""
+    record: dict[str, Any] = json.loads(text)
+    if record.pop("roe", None) != kind or record.pop("format") not in range(1, newest + 1):
+        raise DataError(f"{path} is not a saved {kind}, or a later roe wrote it.")
+    return record
+
+
+@contextmanager
+def json_record(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
+    """Yield what `write_record` wrote. An error in the caller's block means a damaged file."""
+    with reading(path, kind):
+        yield checked_record(path.read_bytes(), path, kind, newest)
 
 
 def write_record(path: Path, kind: str, version: int, record: dict[str, Any]) -> None:

@@ -41,7 +41,9 @@ def test_a_setting_that_follows_the_swept_one_stays_in_its_line(sweep, by):
         f"RoE (m=8, p={p}), t=2/4/8": [100 * sweep[one].eer for one in GRID[p - 1 : 9 : 3]]
         for p in (1, 2, 3)
     }
-    assert len({line.get_color() for line in ax.lines}) == 4
+    assert len({line.get_color() for line in ax.lines[1:]}) == 1
+    assert len({line.get_linestyle() for line in ax.lines[1:]}) == 3
+    assert len({line.get_marker() for line in ax.lines}) == 4
 
 
 def test_what_a_sweep_refuses(sweep):

@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -365,6 +366,11 @@ def test_a_claimant_needs_no_leak_where_voices_crowd():
     found = report.claimant
     assert 0.01 < found.population_mean < found.master_probes[10] < found.master_probes[100]
     assert found.attempts_to_pass < 100 < found.attempts_to_recover < 1000
+    assert found.security_bits <= -np.log2(found.population_mean) < -np.log2(1e-3)
+    assert f"{found.security_bits:.1f} bits" == findings(report)["Security against guessing"]
+    none = {"master_probes": {1: 0, 10: 0}, "passed": {16: 0}, "population_mean": 0}
+    assert replace(found, **none).security_bits == pytest.approx(np.log2(1000))
+    assert replace(found, **none | {"passed": {16: 0.5}}).security_bits == 5
     scores, pairs = (curve[256] for curve in report.side_information.values())
     assert scores.method == "Adaptive attempts"
     assert scores.cosine > pairs.cosine
@@ -406,7 +412,7 @@ def test_the_report_prints_plots_compares_and_exports(dense):
     assert ["With keys", "2 to 4"] in [list(row[:2]) for row in dense.tables[4].rows]
     assert len(json.loads(dense.to_json())["tables"]) == dense.to_latex().count("caption") == 9
     both = roe.evaluation.compare({"A": dense, "B": dense})
-    assert [row["Scheme"] for row in both.tables[0]] == ["A", "B"] * 10
+    assert [row["Scheme"] for row in both.tables[0]] == ["A", "B"] * 11
     assert str(both).count("no proof") == 1
     figure = dense.plot()
     figure.savefig(io.BytesIO())

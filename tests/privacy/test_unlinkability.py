@@ -58,3 +58,12 @@ def test_the_authors_figure_has_bins_of_equal_width_and_trapezoids():
         found[0].authors_floor, 0.15
     )
     assert found[0].authors_floor > 1.3 * found[0].noise_floor
+
+
+@pytest.mark.parametrize("count", [24, 60, 200, 600, 2000])
+@pytest.mark.parametrize("spread", [0, 0.1, 1])
+def test_the_authors_figure_is_right_or_absent_where_scores_are_apart(count, spread):
+    found = unlinkability(20 + spread * normal(count), normal(5000, seed=1))
+    if count >= 600 and spread == 1:
+        assert found.authors_d_sys > 0.98
+    assert found.authors_d_sys > 0.98 or np.isnan([found.authors_d_sys, found.authors_floor]).all()

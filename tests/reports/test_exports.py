@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import re
 from unittest.mock import ANY
 
 import matplotlib.pyplot as plt
@@ -12,8 +11,10 @@ from scipy.special import ndtr
 
 import roe
 from roe.evaluation import compare
+from roe.reports.styles import FAMILIES
+from roe.schemes import REGISTRY
 
-from support import population
+from support import Signs, population
 
 NAME = '=cmd|"<b>" & \\input{x}_$1$ 5%;@a\n[x](y)'
 
@@ -47,7 +48,7 @@ def test_names_stay_text_in_markup(result):
     assert "&lt;b&gt;" in result._repr_html_()
     assert "<b>" not in result._repr_html_()
     latex = r'=cmd\textbar{}"\textless{}b\textgreater{}" \& \textbackslash{}input\{x\}\_\$1\$ 5\%'
-    assert latex in result.to_latex()
+    assert latex in result.to_latex(wide=True).replace(r"\allowbreak{}", "")
     assert result.to_latex().isascii()
     assert r'=cmd\|"\<b\>" \& \\input{x}\_\$1\$ 5%;@a \[x\](y)' in result.to_markdown()
     assert f"{100 * result[NAME].eer:.2f}" in str(result).splitlines()[4]
@@ -72,26 +73,34 @@ def test_two_encoders_side_by_side(result):
     assert both.notes == [*result.notes[:2], *(f"A: {n}" for n in result.notes[2:]), ANY]
 
 
-def test_latex_as_a_paper_prints_it():
-    result = roe.evaluate(population(spread=1.5), [roe.BioHash(), roe.DenseRoE()], p_target=0.01)
-    row, columns = result["BioHash"], ["Scheme", "Key", "EER", "minDCF"]
-    text = result.to_latex(caption="50 % less", label="tab:eer", columns=columns)
-    assert re.findall(r"\\(\w+)rule", text) == ["top", "mid", "bottom"]
-    assert "\\caption{50 \\% less}\n\\label{tab:eer}" in text
-    assert re.search(r"Scheme +& Key +& +EER \\% & +minDCF \(p=0.01\)", text)
-    assert f"{100 * row.eer:.2f} $\\pm$ {100 * row.eer_sd:.2f}" in text
-    assert "stolen: the impostor is hashed under the victim's key" in text.rsplit("rule", 1)[1]
-    assert r"\par\smallskip $\pm$ is the standard deviation between keys" in text
-    assert r"\pm" not in result.to_latex(columns=["Scheme", "minDCF"])
-    assert result["Dense RoE (k=256)"] is result[roe.DenseRoE()]
-    assert (
-        result.to_pandas()["EER %"][1]
-        == pd.DataFrame(result.tables[0])["EER %"][1]
-        == 100 * row.eer
-    )
-    for bad in ({"label": "}\\input{x"}, {"columns": ["absent"]}):
-        with pytest.raises(roe.RoeError):
-            result.to_latex(**bad)
+def test_a_frame_has_the_unrounded_figures(result):
+    frames = result.to_pandas(), pd.DataFrame(result.tables[0])
+    assert [frame["EER %"][1] for frame in frames] == [100 * result[NAME].eer] * 2
+
+
+def test_no_label_is_clipped():
+    names = ["W" * 60, "MAXIMUM MARGIN NETWORK WITH WHITENING (m=512, k=128, p=2, t=2)", "A"]
+    data, schemes = population(spread=1.5), dict.fromkeys(names, roe.RoE(k=8))
+    result = roe.evaluate(data, schemes, scenarios=["stolen", "per-user"], n_keys=1)
+    cmc = roe.evaluation.identify(data, schemes, n_keys=1).plot_cmc()
+    for figure in (result.plot_det().figure, result.plot_scores(), cmc.figure):
+        figure.canvas.draw()
+        box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+        assert 0 <= box.x0 < box.x1 <= width == 3.5
+        assert 0 <= box.y0 < box.y1 <= height
+    plt.close("all")
+
+
+def test_a_family_has_one_colour_in_every_result():
+    def colours(*schemes):
+        result = compare({"A": roe.evaluate(population(), schemes, n_keys=1)})
+        return [line.get_color() for line in result.plot_det().lines[1:]]
+
+    first, second, custom = colours(roe.RoE(k=4), roe.RoE(k=8), Signs())
+    assert first == second != custom
+    assert colours(Signs(), roe.WTA(k=4), roe.RoE(k=16))[::2] == [custom, first]
+    assert set(FAMILIES) == set(REGISTRY.values()) - {"Fitted"}
+    plt.close("all")
 
 
 def test_figures_fit_a_column_and_read_without_colour():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from roe.evaluation import Evaluation
-from roe.evaluation.rows import INTERVALS, SPREADS, with_settings
+from roe.evaluation.rows import general_notes, with_settings
 from roe.privacy import Audit
 from roe.reports import plots
 from roe.reports.report import Report
@@ -15,6 +15,7 @@ from roe.reports.tables import Cell, Table
 
 COLUMNS = {"Scheme": "", "EER %": ".2f", "EER %, own keys": ".2f", "Bytes": "d", "Hash ms": ".2f"}
 COLUMNS |= {"D_sys": ".3f", "Authors' D_sys": ".3f", "Inversion": ".3f"}
+BRIEF = ("Scheme", "EER %", "Bytes", "D_sys", "Inversion")
 LOWER_BOUNDS = "The attacks are lower bounds: a failure to invert or to link is no proof of safety."
 
 
@@ -79,12 +80,11 @@ def assemble(
         cells += [100 * leak.unprotected] * 2
     rows = [cells, *(_row(name, accuracy, audits[name], seconds[name]) for name in audits)]
     warning = f" (a quick look at effort {effort:g}: not for publication)" if effort < 1 else ""
-    table = Table(f"Protection schemes compared{warning}", columns, rows, _legend(audits))
+    table = Table(
+        f"Protection schemes compared{warning}", columns, rows, _legend(audits), brief=BRIEF
+    )
     table = with_settings(table, [plain, *(accuracy[name, "stolen"] for name in audits)])
-    on_other_columns = INTERVALS, SPREADS.format(**accuracy.settings)
-    general = [note for note in accuracy.notes if note not in on_other_columns]
-    keys = f"EERs are means over {accuracy.settings['n_keys']} keys."
-    notes = [LOWER_BOUNDS, *notes, keys, *general]
+    notes = [LOWER_BOUNDS, *notes, *general_notes(accuracy.notes)]
     settings = {**accuracy.settings, "effort": effort, "attributes": list(first.attributes)}
     return Comparison([table], notes, settings, accuracy, audits)
 
@@ -114,11 +114,13 @@ def _chance_limit(audits: Mapping[str, Audit]) -> float:
 def _legend(audits: Mapping[str, Audit]) -> dict[str, str]:
     first = next(iter(audits.values()))
     legend = {
-        "EER %": "EER: the impostor has the victim's key, or a key of their own.",
+        "EER %": "EER: the impostor has the victim's key.",
+        "EER %, own keys": "Own keys: everyone has a key of their own.",
         "Hash ms": "Hash ms: one embedding under a new key, on this machine.",
         "D_sys": "D_sys: the strongest linkage without keys. Chance alone gives up to "
         f"{_chance_limit(audits):.3f}, and * marks a scheme that is above its own chance level.",
-        "Authors' D_sys": "Authors' D_sys: the same, with the bins of Gomez-Barrero et al.",
+        "Authors' D_sys": "Authors' D_sys: the same by the code of Gomez-Barrero et al., where "
+        "there are enough scores for that.",
         "Inversion": "Inversion: median cosine to the truth, from one template and its key. "
         f"Guessing the average voice gives {first.population_mean.cosine:.2f}.",
     }

@@ -39,6 +39,8 @@ class Trials:
         in size, −1 fills the rows of the smaller ones.
     speakers : ndarray or None
         The speaker of each of `ids`, if the trials were made from, or used with, labelled data.
+    models : ndarray or None
+        The name of each of `enrolments`, if the list names models.
     is_drawn, is_reduced : bool
         Whether `make_trials` drew them, and whether some were left out, as `source` then says.
     """
@@ -46,7 +48,7 @@ class Trials:
     speakers: Array | None = None
     is_drawn = False
     is_reduced = False
-    _models: Array | None = None
+    models: Array | None = None
 
     def __init__(
         self, labels: ArrayLike, enroll: ArrayLike, probe: ArrayLike, source: str = "given"
@@ -110,8 +112,8 @@ class Trials:
 
     def enrolment_names(self) -> Array:
         """Return a name for each row of `enrolments`: its model's, or its ids joined by "+"."""
-        if self._models is not None:
-            return self._models
+        if self.models is not None:
+            return self.models
         return np.array(["+".join(row) for row in self.ids[self.enrolments].tolist()])
 
     def with_models(self, models: Mapping[str, Sequence[str]]) -> Trials:
@@ -136,7 +138,7 @@ class Trials:
             row[: len(own)] = np.searchsorted(ids, own)
         pairs = np.column_stack([left, np.searchsorted(ids, self.ids[probes])[right]])
         return self.replace(
-            ids=ids, enrolments=enrolments, pairs=pairs, speakers=None, _models=names
+            ids=ids, enrolments=enrolments, pairs=pairs, speakers=None, models=names
         )
 
     def restricted_to(self, ids: Iterable[str], probe_ids: Iterable[str] | None = None) -> Trials:
@@ -197,14 +199,14 @@ class Trials:
                 f"No probe is found. The list has ids like {str(self.probe[0])!r}, and the "
                 f"recordings have ids like {str(probe_ids[0])!r}. Rename one kind to match."
             )
-        if no_enrolment and self._models is None:
+        if no_enrolment and self.models is None:
             return (
                 "No enrolment is found. If the list names models, give their recordings, as in "
                 "read_trials(path, models='spk2utt')."
             )
         if len(set(self.restricted_to(ids, probe_ids).labels.tolist())) == 2:
             return "Add them, or leave their trials out with trials.restricted_to(ids)."
-        if self._models is not None:
+        if self.models is not None:
             return (
                 "Add them. If some are not recordings, but come from another column of the models' "
                 "file, pass read_trials the models as a mapping."

@@ -3,7 +3,7 @@
 from roe.evaluation.conditions import Robustness, robustness
 from roe.evaluation.identification import Identification, identify
 from roe.evaluation.published import rawnet3_benchmark
-from roe.evaluation.results import Evaluation, compare
+from roe.evaluation.results import Evaluation, compare, load
 from roe.evaluation.rows import Row
 from roe.evaluation.scoring import score_trials
 from roe.evaluation.significance import Difference, difference
@@ -24,6 +24,7 @@ __all__ = [
     "evaluate",
     "from_scores",
     "identify",
+    "load",
     "rawnet3_benchmark",
     "robustness",
     "score_trials",

@@ -38,6 +38,7 @@ COLUMNS = {"Scheme": "", "Condition": "", "Mated": "d", "Non-mated": "d"}
 COLUMNS |= {f"EER {part}": ".2f" for part in ("%", "low", "high")}
 COLUMNS |= {f"FMR {part}": ".3f" for part in ("%", "low", "high")}
 COLUMNS |= {f"FNMR {part}": ".1f" for part in ("%", "low", "high")}
+LIMITS = {f"{rate} %": (f"{rate} low", f"{rate} high") for rate in ("EER", "FMR", "FNMR")}
 
 
 class Labelling(NamedTuple):
@@ -73,7 +74,7 @@ def break_down(
     threshold = f"with FMR and FNMR at an overall FMR of {100 * fmr:.3g} %"
     if by_speaker:
         tables = [
-            Table(f"By the speaker's group, on trials within each, {threshold}", COLUMNS, cells),
+            _table(f"By the speaker's group, on trials within each, {threshold}", cells),
             Table(
                 "Disparity between groups",
                 {"Scheme": "", "FDR": ".4f", "GARBE": ".3f"},
@@ -85,8 +86,12 @@ def break_down(
             "in every group, and chance alone moves them."
         )
     else:
-        tables = [Table(f"By the probe's condition, {threshold}", COLUMNS, cells)]
+        tables = [_table(f"By the probe's condition, {threshold}", cells)]
     return Report(tables, notes + tie_notes(rows), {**settings, "fmr": fmr})
+
+
+def _table(title: str, cells: list[list[Cell]]) -> Table:
+    return Table(title, COLUMNS, cells, intervals=LIMITS, brief=["Scheme", "Condition", *LIMITS])
 
 
 def _measure(row: Row, labelling: Labelling, fmr: float) -> tuple[list[list[Cell]], Array, Array]:

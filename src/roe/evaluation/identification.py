@@ -21,12 +21,12 @@ from roe.evaluation.scoring import (
     describe_schemes,
     fitted_maps,
     name_schemes,
-    scheme_styles,
 )
 from roe.evaluation.verification import experiment_keys
 from roe.keys import Key
 from roe.reports import plots
 from roe.reports.report import Report
+from roe.reports.styles import by_family
 from roe.reports.tables import Table
 from roe.schemes import Scheme
 from roe.schemes.checks import check_experiment
@@ -70,7 +70,7 @@ class Identification(Report):
             "Rank",
             "Identification rate (%)",
             baselines=[name for name in names if name not in self.schemes],
-            styles=scheme_styles(self.schemes),
+            styles=by_family({n: Description(one).family for n, one in self.schemes.items()}),
             ax=ax,
         )
         ax.locator_params(axis="x", integer=True)

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from roe._checks import by_name, real
+from roe._checks import PathLike, as_path, by_name, real
 from roe.errors import ParameterError
+from roe.evaluation import storage
 from roe.evaluation.breakdown import break_down
-from roe.evaluation.rows import OUTSIDE, UNPROTECTED, Row, prefixed, tabulate
-from roe.evaluation.scoring import scheme_styles
+from roe.evaluation.grids import pivot
+from roe.evaluation.rows import OUTSIDE, UNPROTECTED, Row, general_notes, prefixed, tabulate
 from roe.evaluation.sweeps import position, sweep_lines
 from roe.reports import plots
 from roe.reports.report import Report, joint_notes
-from roe.reports.styles import COLOURS, PER_USER, Style
+from roe.reports.styles import PER_USER, Style, by_family
 from roe.schemes import Scheme
 from roe.schemes.description import Description
+from roe.schemes.identity import Identity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,12 +68,7 @@ class Evaluation(Report):
             found = []
         else:
             found = [row for row in rows if row.scheme is wanted]
-            found = found or [
-                row
-                for row in rows
-                if type(row.scheme) is type(wanted)
-                and Description(row.scheme) == Description(wanted)
-            ]
+            found = found or [row for row in rows if _is_of(row, wanted)]
         return [row for row in found if row.scenario != "per-user"] or found
 
     def by(
@@ -100,9 +97,52 @@ class Evaluation(Report):
         labels = groups if conditions is None else conditions
         return break_down(self.rows, labels, conditions is None, fmr, self.settings)
 
+    def grid(
+        self,
+        measure: str = "EER",
+        rows: str | Iterable[str] = "Family",
+        columns: str | Iterable[str] = "k",
+    ) -> Report:
+        """Lay out one measure by two settings, as a paper's table does.
+
+        Each cell holds one row's figure, and never a mean. The other settings are listed below the
+        grid, and so are rows that lack one of the two, such as the baseline.
+
+        Parameters
+        ----------
+        measure : str
+            A column of the result's table, such as "EER", "TMR", "minDCF" or "Bytes".
+        rows, columns : str or list of str
+            Settings such as "k", or "Family", "Scheme", "Key" or, after `compare`, "Source".
+
+        Examples
+        --------
+        >>> schemes = [kind(k=k) for kind in (roe.RoE, roe.IoM) for k in (8, 16)]
+        >>> result = roe.evaluate(roe.datasets.builtin(), schemes, n_keys=1)
+        >>> list(result.grid("EER", rows="Family", columns="k").tables[0].columns)
+        ['Family', 'k=8', 'k=16']
+        """
+        table = pivot(self.tables[0], self.rows, measure, _as_list(rows), _as_list(columns))
+        if measure.startswith("TMR"):
+            table = replace(table, title=f"{table.title}, at FMR {100 * self.settings['fmr']:g} %")
+        return Report([table], general_notes(self.notes), self.settings)
+
+    def save(self, path: PathLike) -> None:
+        """Write the figures, scores and trials to an .npz file, for `roe.evaluation.load`.
+
+        It holds no pickle, embedding or key. The scores do show who sounds like whom, so on POSIX
+        systems only its owner can read it.
+
+        Parameters
+        ----------
+        path : str or path
+            Used as it is: no suffix is added.
+        """
+        storage.write(as_path(path), self.rows, self.notes, self._all_settings())
+
     def styles(self) -> dict[str, Style]:
         """Return the colour and marker that each row has in every plot, by its label."""
-        return _styles(row for row in self.rows if row.scenario != UNPROTECTED)
+        return _styles({row.label: row for row in self.rows})
 
     def select(self, rows: Iterable[Any] | None) -> list[Row]:
         """Return the rows that a list names, each as in ``result[...]``. None names all."""
@@ -166,23 +206,19 @@ class Evaluation(Report):
             As in `plot_det`.
         """
         chosen = self.select(rows)
-        names = by if by is None else [by] if isinstance(by, str) else list(by)
-        lines = sweep_lines(chosen, setting, names)
+        lines = sweep_lines(chosen, setting, None if by is None else _as_list(by))
         series = {
             name: ([position(row, setting) for row in line], [100 * row.eer for row in line])
             for name, line in lines.items()
         }
-        # Each line has its first row's style, unless there are so many rows that styles repeat.
-        firsts = {name: min(line, key=chosen.index) for name, line in lines.items()}
-        known = _styles(firsts.values()) if len(self.rows) > len(COLOURS) else self.styles()
-        styles = self.styles() | {name: known[row.label] for name, row in firsts.items()}
         flat = [row for row in chosen if row.scenario in (UNPROTECTED, OUTSIDE)]
+        firsts = {name: line[0] for name, line in lines.items()} | {r.label: r for r in flat}
         return plots.lines(
             {row.label: (None, 100 * row.eer) for row in flat} | series,
             "Bytes of codes" if setting == "bytes" else setting,
             "EER (%)",
             baselines=[row.label for row in flat if row.scenario == UNPROTECTED],
-            styles=styles,
+            styles=_styles(firsts),
             log_x=setting in ("m", "k"),
             ax=ax,
         )
@@ -202,6 +238,24 @@ class Evaluation(Report):
         parts = {n: one.settings for n, one in results.items()}
         settings = {"fmr": fmr, "p_target": p_target, "results": parts}
         return cls([tabulate(rows, fmr, p_target)], joint_notes(results), settings, rows)
+
+
+def load(path: PathLike) -> Evaluation:
+    """Return the result that `Evaluation.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    Evaluation
+        A custom or a fitted scheme still finds its row, but that row's `scheme` is None.
+    """
+    rows, notes, settings = storage.read(as_path(path))
+    table = tabulate(rows, settings["fmr"], settings["p_target"])
+    return Evaluation([table], notes, settings, rows)
 
 
 def compare(results: Mapping[str, Report]) -> Any:
@@ -224,10 +278,22 @@ def compare(results: Mapping[str, Report]) -> Any:
     return kind.combine(named)
 
 
-def _styles(rows: Iterable[Row]) -> dict[str, Style]:
-    rows = list(rows)
-    styles = scheme_styles({row.name: row.scheme for row in rows})
+def _is_of(row: Row, scheme: Scheme) -> bool:
+    if row.scheme is not None:
+        return type(row.scheme) is type(scheme) and Description(row.scheme) == Description(scheme)
+    description = Description(scheme)
+    return row.identity == Identity(description.stored, description.weights)
+
+
+def _as_list(names: str | Iterable[str]) -> list[str]:
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
+def _styles(rows: Mapping[str, Row]) -> dict[str, Style]:
+    """Return each line's style. A scheme has one marker in both key scenarios."""
+    lines = {label: row for label, row in rows.items() if row.scenario != UNPROTECTED}
+    styles = by_family({row.name: row.family for row in lines.values()})
     return {
-        row.label: styles[row.name] | (PER_USER if row.scenario == "per-user" else {})
-        for row in rows
+        label: styles[row.name] | (PER_USER if row.scenario == "per-user" else {})
+        for label, row in lines.items()
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from roe import metrics
 from roe._checks import Array, PathLike, as_path, whole
 from roe._files import write_text
 from roe.datasets import Trials
-from roe.datasets.speakers import TrialSpeakers
+from roe.datasets.speakers import trial_speakers
 from roe.metrics.binomial import Scores
 from roe.metrics.intervals import intervals_along
 from roe.metrics.likelihood import lowest_cllr
@@ -23,6 +23,7 @@ from roe.metrics.rates import can_show, crossing, lowest_cost, rates_around_tie
 from roe.reports.tables import Cell, Table
 from roe.schemes import Scheme
 from roe.schemes.description import Description
+from roe.schemes.identity import Identity
 
 SCENARIOS = {
     "stolen": "stolen: the impostor is hashed under the victim's key.",
@@ -31,7 +32,7 @@ SCENARIOS = {
 UNPROTECTED = "none"
 OUTSIDE = "outside"
 # Notes on the columns of an evaluation's table.
-SPREADS = "Means over {n_keys} key(s); sd is between keys."
+SPREADS = "; sd is between keys."
 INTERVALS = "Low and high bound a 95 % interval. To compare two rows, use difference."
 NO_SPEAKERS = (
     "There are no intervals, because the trials do not show how many speakers there are. Pass "
@@ -48,7 +49,8 @@ class Row:
     name : str
         As the table shows it.
     scheme : Scheme or None
-        None for an unprotected baseline, and for another system's scores.
+        None for an unprotected baseline and for another system's scores. In a loaded result, also
+        for a custom or a fitted scheme.
     scenario : {"stolen", "per-user", "none", "outside"}
         Whose key an impostor is hashed under: "none" for a baseline, "outside" for another system.
     eer, tmr, min_dcf, d_prime, cllr, min_cllr : float
@@ -70,6 +72,10 @@ class Row:
     knows_speakers : bool
         False if the speakers were not given, and the trials do not settle them. There are then no
         intervals.
+    family : str
+        The kind of scheme, such as "RoE". For any other row, its name without the source.
+    settings : mapping
+        The scheme's settings, as numbers or text.
     source : str
         The name that `compare` gave its result.
     """
@@ -93,6 +99,9 @@ class Row:
     m: int | None = None
     code_bytes: int | None = None
     template_bytes: int | None = None
+    family: str = ""
+    settings: Mapping[str, Cell] = field(default_factory=dict)
+    identity: Identity | None = field(default=None, repr=False)
     source: str = ""
 
     @property
@@ -128,13 +137,34 @@ class Row:
         write_text(as_path(path), text.getvalue())
 
 
+def scheme_fields(scheme: Scheme) -> dict[str, Any]:
+    """Return the fields of a row that describe its scheme, and outlive it in a saved result."""
+    description = Description(scheme)
+    return {
+        "scheme": scheme,
+        "family": description.family,
+        "settings": {name: _as_cell(value) for name, value in description.settings.items()},
+        "identity": Identity(description.stored, description.weights),
+    }
+
+
+def _as_cell(value: Any) -> Cell:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float) else str(value)
+
+
+def trial_fields(trials: Trials) -> dict[str, Any]:
+    """Return the fields that all the rows on some trials share."""
+    speakers = trial_speakers(trials)
+    return {"trials": trials, "speakers": speakers.pairs, "knows_speakers": speakers.are_known}
+
+
 def measure(
-    scores: Array, labels: Array, speakers: TrialSpeakers, fmr: float, p_target: float
+    scores: Array, labels: Array, speakers: Array | None, fmr: float, p_target: float
 ) -> dict[str, Any]:
     """Return the figures of a row, from scores of shape (n_keys, n_trials)."""
     figures = []
     bounds = []
-    who = speakers.pairs[labels, 1], speakers.pairs[~labels]
     for one in scores:
         both = one[labels], one[~labels]
         curve = metrics.error_rates(*both)
@@ -149,8 +179,8 @@ def measure(
             }
         )
         found = metrics.Intervals()
-        if speakers.are_known:
-            owners, impostors = map(Scores.of, both, who)
+        if speakers is not None:
+            owners, impostors = map(Scores.of, both, (speakers[labels, 1], speakers[~labels]))
             found = intervals_along(curve, owners, impostors, fmr, p_target)
         bounds.append(astuple(found))
     columns = {name: [one[name] for one in figures] for name in figures[0]}
@@ -175,29 +205,30 @@ def tie_notes(rows: Sequence[Row]) -> list[str]:
     return notes
 
 
+def general_notes(notes: Sequence[str]) -> list[str]:
+    """Return an evaluation's notes for another table, without those on its own columns."""
+    return [note.replace(SPREADS, ".") for note in notes if not note.endswith(INTERVALS)]
+
+
 def settings_of(row: Row) -> dict[str, Any]:
     """Return the settings of a row's scheme. Where it sets no m, that is its number of codes."""
-    return {} if row.scheme is None else {"m": row.m, **Description(row.scheme).settings}
+    return {"m": row.m, **row.settings} if row.identity else {}
 
 
 def with_settings(table: Table, rows: Sequence[Row]) -> Table:
     """Return a table with hidden columns for the kind and the settings of each row's scheme."""
     each = [settings_of(row) for row in rows]
-    added: dict[str, list[Any]] = {
-        "Family": [
-            row.name if row.scheme is None else Description(row.scheme).family for row in rows
-        ]
-    }
+    added: dict[str, list[Any]] = {"Family": [row.family for row in rows]}
     for name in dict.fromkeys(name for settings in each for name in settings):
-        is_taken = name in (*table.columns, "Family", "Table", "Settings")
+        is_taken = name in (*table.columns, "Family", "Source", "Table", "Settings")
         added[f"{name} (setting)" if is_taken else name] = [one.get(name) for one in each]
+    if any(row.source for row in rows):
+        added["Source"] = [row.source for row in rows]
     columns = dict(table.columns)
     for name, values in added.items():
-        kinds = {
-            np.asarray(v).dtype.kind if np.isscalar(v) else "O" for v in values if v is not None
-        }
-        columns[name] = "d" if kinds <= {*"biu"} else "g" if kinds <= {*"biuf"} else ""
-        if not columns[name]:
+        kinds = {type(value) for value in values if value is not None}
+        columns[name] = "" if str in kinds else "g" if float in kinds else "d"
+        if str in kinds:
             added[name] = [None if value is None else str(value) for value in values]
     more = zip(*added.values(), strict=True)
     cells = [[*old, *new] for old, new in zip(table.rows, more, strict=True)]
@@ -227,11 +258,14 @@ def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
         line = [row.name, row.scenario, row.code_bytes, *rates, *costs]
         cells.append(line[: len(columns)])
     used = [text for name, text in SCENARIOS.items() if any(row.scenario == name for row in rows)]
+    telling = "Key" if SCENARIOS["per-user"] in used else "Bytes"
     table = Table(
         f"Verification, with TMR at FMR {100 * fmr:g} %",
         columns,
         cells,
-        legend={"Key": " ".join(["Key", *used])} if used else {},
+        legend={"Scheme": " ".join(["Key", *used])} if used else {},
         spreads={"EER %": "EER sd", "TMR %": "TMR sd"},
+        intervals={"EER %": ("EER low", "EER high")},
+        brief=["Scheme", telling, "EER %", "EER low", "EER high", "TMR %"],
     )
     return with_settings(table, rows)

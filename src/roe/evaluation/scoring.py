@@ -16,13 +16,11 @@ from roe.errors import ParameterError
 from roe.evaluation.normalisation import Cohort
 from roe.experiment.design import Cosine, Design, Enrolments, Keys
 from roe.keys import Key
-from roe.reports.styles import Style, assign
 from roe.schemes.affine import AffineMap
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.checks import check_scheme
-from roe.schemes.description import Description
+from roe.schemes.description import Description, title
 from roe.schemes.keyed import Keyed
-from roe.schemes.registry import standalone_schemes
 
 Schemes: TypeAlias = Scheme | Iterable[Scheme] | Mapping[str, Scheme]
 
@@ -99,7 +97,8 @@ def name_schemes(schemes: Schemes) -> dict[str, Scheme]:
         return {name: as_scheme(one) for name, one in by_name(schemes, "schemes").items()}
     named: dict[str, Scheme] = {}
     for scheme in schemes if isinstance(schemes, Iterable) else [schemes]:
-        name = Description(as_scheme(scheme)).title()
+        description = Description(as_scheme(scheme))
+        name = title(description.family, description.settings)
         named[f"{name} ({len(named) + 1})" if name in named else name] = scheme
     return named
 
@@ -112,12 +111,6 @@ def fitted_maps(schemes: Iterable[Scheme]) -> list[AffineMap]:
 def baselines(maps: Iterable[AffineMap]) -> dict[str, Cosine]:
     """Return the cosine, plain and after each fitted map."""
     return {BASELINE: Cosine(), **{f"{BASELINE}, {a.name}": Cosine(a) for a in maps}}
-
-
-def scheme_styles(named: Mapping[str, Scheme | None]) -> dict[str, Style]:
-    """Return a colour and a marker for each name. Each built-in kind has its own, in any result."""
-    kinds = {kind: number for number, kind in enumerate(standalone_schemes().values())}
-    return assign({name: kinds.get(type(scheme)) for name, scheme in named.items()})
 
 
 def describe_schemes(schemes: Mapping[str, Scheme]) -> dict[str, Any]:

@@ -7,12 +7,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from roe._checks import shown
 from roe.errors import ParameterError
 from roe.evaluation.rows import Row, prefixed, settings_of
-from roe.schemes.description import Description
+from roe.schemes.description import title
 
 MOST_LINES = 12  # as many as there are markers
 
@@ -22,7 +20,7 @@ def sweep_lines(
 ) -> dict[str, list[Row]]:
     """Return each line's rows by its name, from left to right."""
     swept = {"m", "k"} if setting == "bytes" else {setting}
-    points = [row for row in rows if isinstance(position(row, setting), int | float | np.number)]
+    points = [row for row in rows if isinstance(position(row, setting), int | float)]
     if not points and setting != "bytes":
         raise ParameterError(f"No scheme here has a number for its setting {shown(setting)}.")
     known = sorted({name for row in points for name in settings_of(row)})
@@ -47,7 +45,7 @@ def sweep_lines(
 
 def position(row: Row, setting: str) -> Any:
     """Return a row's place on the axis, or None."""
-    if row.scheme is None:
+    if row.identity is None:
         return None
     return row.code_bytes if setting == "bytes" else settings_of(row).get(setting)
 
@@ -71,12 +69,12 @@ def _grouped(rows: Sequence[Row], names: Collection[str]) -> list[list[Row]]:
     groups = defaultdict(list)
     for row in rows:
         values = [settings_of(row).get(name) for name in names]
-        groups[_description(row).family, row.source, row.scenario, repr(values)].append(row)
+        groups[row.family, row.source, row.scenario, repr(values)].append(row)
     return list(groups.values())
 
 
 def _varying(rows: Sequence[Row]) -> set[str]:
-    each = [_description(row).settings for row in rows]
+    each = [row.settings for row in rows]
     names = {name for settings in each for name in settings}
     return {name for name in names if len({repr(settings.get(name)) for settings in each}) > 1}
 
@@ -95,12 +93,8 @@ def _name(line: list[Row], swept: set[str]) -> str:
     if len(line) == 1:
         return first.label
     following = sorted(_varying(line) - swept)
-    name = _description(first).title(without=(*swept, *following))
+    fixed = {n: value for n, value in first.settings.items() if n not in (*swept, *following)}
+    name = title(first.family, fixed)
     for setting in following:
         name += f", {setting}=" + "/".join(str(settings_of(row).get(setting)) for row in line)
     return replace(first, name=prefixed(first.source, name)).label
-
-
-def _description(row: Row) -> Description:
-    assert row.scheme is not None
-    return Description(row.scheme)

@@ -15,8 +15,6 @@ from roe._work import parallel, with_progress
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.datasets.embeddings import as_data
 from roe.datasets.speakers import (
-    TrialSpeakers,
-    trial_speakers,
     with_given_speakers,
     with_speakers_of,
 )
@@ -35,8 +33,10 @@ from roe.evaluation.rows import (
     UNPROTECTED,
     Row,
     measure,
+    scheme_fields,
     tabulate,
     tie_notes,
+    trial_fields,
 )
 from roe.experiment.design import Design
 from roe.keys import Key
@@ -117,8 +117,8 @@ def evaluate(
     trials = make_trials(data, seed=seed) if trials is None else as_trials(trials)
     trials = with_speakers_of(trials, *sides)
     design = Design.of(trials, data, sides[-1])
-    speakers = trial_speakers(trials)
-    notes = [SPREADS.format(n_keys=n_keys)]
+    shared = trial_fields(trials)
+    notes = [f"Means over {n_keys} key(s){SPREADS}"]
     notes += session_notes([data]) if trials.is_drawn else []
     others = None
     if cohort is not None:
@@ -137,13 +137,12 @@ def evaluate(
         *((name, cosine, UNPROTECTED) for name, cosine in scoring.baselines(maps).items()),
         *((name, one, scenario) for name, one in named.items() for scenario in scenarios),
     ]
-    options = design, trials.labels, speakers, others, keys, fmr, p_target
+    options = design, trials.labels, shared, others, keys, fmr, p_target
     calls = (delayed(_measure)(*run[1:], *options) for run in plan)
     running = parallel(jobs(n_jobs))(calls)
     measured = list(with_progress(running, "Evaluating", progress, len(plan)))
-    shared = _shared_fields(trials, speakers)
     rows = [
-        Row(name, None if scenario == UNPROTECTED else scheme, scenario, **values, **shared)
+        Row(name, scenario=scenario, **_described(name, scheme, scenario), **values, **shared)
         for (name, scheme, scenario), values in zip(plan, measured, strict=True)
     ]
     settings = {
@@ -187,14 +186,15 @@ def from_scores(
     p_target = real(p_target, "p_target", 0, 1)
     trials = trials if speakers is None else with_given_speakers(trials, speakers)
     check_trials(trials)
-    who = trial_speakers(trials)
+    shared = trial_fields(trials)
+    who = shared["speakers"] if shared["knows_speakers"] else None
     rows = []
     for name, given in by_name(scores, "scores").items():
         check_in_order(given, name)
         if len(values := as_scores(given, name)) != len(trials):
             raise DataError(f"{name} has {len(values):,} scores for {len(trials):,} trials.")
         figures = measure(values.astype(np.float64)[None], trials.labels, who, fmr, p_target)
-        rows.append(Row(name, None, OUTSIDE, **figures, **_shared_fields(trials, who)))
+        rows.append(Row(name, None, OUTSIDE, family=name, **figures, **shared))
     if not rows:
         raise ParameterError('scores needs a system, as in {"PLDA": scores}.')
     notes = [
@@ -209,8 +209,8 @@ def experiment_keys(seed: int, n_keys: int) -> list[Key]:
     return [Key.from_seed(seed).derive(str(i)) for i in range(whole(n_keys, "n_keys", 1))]
 
 
-def _shared_fields(trials: Trials, speakers: TrialSpeakers) -> dict[str, Any]:
-    return {"trials": trials, "speakers": speakers.pairs, "knows_speakers": speakers.are_known}
+def _described(name: str, scheme: Scheme, scenario: str) -> dict[str, Any]:
+    return {"scheme": None, "family": name} if scenario == UNPROTECTED else scheme_fields(scheme)
 
 
 def _measure(
@@ -218,7 +218,7 @@ def _measure(
     scenario: str,
     design: Design,
     labels: Array,
-    speakers: TrialSpeakers,
+    shared: dict[str, Any],
     cohort: Cohort | None,
     keys: list[Key],
     fmr: float,
@@ -228,12 +228,13 @@ def _measure(
     scores = np.empty((len(keys), len(labels)))
     for i, key in enumerate(keys):
         if scenario == "per-user":
-            scores[i] = scoring.own_key_scores(design, speakers.pairs, scheme, key, cohort)
+            scores[i] = scoring.own_key_scores(design, shared["speakers"], scheme, key, cohort)
         else:
             scores[i] = scoring.shared_key_scores(design, scheme, key, cohort)
     codes = design.enrolments[:1].codes(Keyed(scheme, keys[0], design.dim))
     sizes = (codes.nbytes,) * 2 if scenario == UNPROTECTED else stored_size(scheme, codes)
-    values = measure(scores, labels, speakers, fmr, p_target)
+    who = shared["speakers"] if shared["knows_speakers"] else None
+    values = measure(scores, labels, who, fmr, p_target)
     return values | {"m": codes.shape[1], "code_bytes": sizes[0], "template_bytes": sizes[1]}
 
 

@@ -6,7 +6,8 @@ With p and q the mated and non-mated shares of a bin (Gomez-Barrero et al., 2018
 
 roe uses few bins of equal mass, and sums them. The authors' code uses up to 100 bins of equal
 width, which read higher by chance, and integrates by trapezoids, which halves the end bins.
-Published figures come from that code, so both are given.
+Published figures come from that code, so both are given. With few scores, the last bin holds most
+of the mated ones, and scores that are wholly apart read 0.5. The authors' figure is then left out.
 
 Maximal leakage is log₂ Σ max(p, q), from 0 to 1 bit.
 """
@@ -23,6 +24,8 @@ from roe._checks import Array, real, whole
 from roe.metrics.rates import as_score_sets
 
 SHUFFLES = 200
+FEWEST_FOR_AUTHORS = 500  # mated scores
+MOST_LOST = 0.02  # of D_sys, in the halves of the end bins
 DEVIATIONS = 4  # above the floor before a result counts; an audit tries several functions
 
 
@@ -38,6 +41,7 @@ class Unlinkability:
         Mean D_sys with the labels shuffled, and that plus four standard deviations.
     authors_d_sys, authors_floor : float
         D_sys as the code of Gomez-Barrero et al. computes it, and its mean with shuffled labels.
+        Both are NaN with under 500 mated scores, or where that code's trapezoids lose over 0.02.
     max_leakage, leakage_floor : float
         Maximal leakage in bits, and its mean with the labels shuffled.
     edges : ndarray of shape (n_bins + 1,)
@@ -135,13 +139,15 @@ def _as_the_authors_do(
     """Return D_sys over bins of equal width, by trapezoids, and its mean with shuffled labels."""
     count = min(len(mated) // 10, 100)
     scores = np.concatenate([mated, non_mated]).astype(np.float64)
-    if count < 2:
+    if len(mated) < FEWEST_FOR_AUTHORS:
         return math.nan, math.nan
     edges = np.linspace(scores.min(), scores.max(), count + 1)
     first, total = (np.histogram(values, edges)[0] for values in (mated, scores))
     hits = np.vstack([first, rng.multivariate_hypergeometric(total, len(mated), SHUFFLES)])
-    d = _measures(hits, total - hits, omega)[0]
+    d, sums, _ = _measures(hits, total - hits, omega)
     d_sys = np.trapezoid(d * hits / len(mated), axis=1)
+    if sums[0] - d_sys[0] > MOST_LOST:
+        return math.nan, math.nan
     return float(d_sys[0]), float(d_sys[1:].mean())
 
 

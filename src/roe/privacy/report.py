@@ -209,8 +209,9 @@ class Audit(Report):
             name: Report([], list(a.tables[0].legend.values()), {}) for name, a in audits.items()
         }
         settings = {"results": {name: one.settings for name, one in audits.items()}}
-        notes = joint_notes(rules) + joint_notes(audits)
-        return Report([Table("Summary of the audits", columns, lines)], notes, settings)
+        legend = {"Finding": " ".join(joint_notes(rules))}
+        table = Table("Summary of the audits", columns, lines, legend)
+        return Report([table], joint_notes(audits), settings)
 
 
 def assemble(study: Study, results: Mapping[str, Result], settings: Mapping[str, Any]) -> Audit:
@@ -218,6 +219,8 @@ def assemble(study: Study, results: Mapping[str, Result], settings: Mapping[str,
     judge = study.judge
     findings = [finding for result in results.values() for finding in result.findings(study)]
     legend = {"Flagged if": f"A finding in capitals is a weakness. {explain_recovers(judge)}"}
+    for result in results.values():
+        legend |= result.legend()
     summary = Table(f"Summary: {', '.join(settings['schemes'])}", SUMMARY_COLUMNS, findings, legend)
     tables = [summary, *(table for result in results.values() for table in result.tables(study))]
     return Audit(

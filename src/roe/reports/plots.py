@@ -22,7 +22,9 @@ LEGEND_LINE = 0.14
 FONT = 8
 SMALL_FONT = 7
 ROOMY = "roe"  # marks a figure of roe's own that has room for legends below its axes
-LEGEND_CHARACTERS = 48  # as many as fit across
+LEGEND_OFFSET = (-12, -30)  # points, from the axes' lower left corner
+LEGEND_CHARACTERS = 48  # the most in a line
+TEXT_WIDTH = 200  # points, that a title or a legend's line may take
 DET_TICKS = np.array([1e-4, 0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99, 99.9]) / 100
 BINS = 60
 HISTOGRAM_LOOKS: tuple[Style, ...] = (
@@ -208,7 +210,7 @@ def bars(names: Sequence[str], panels: Sequence[Panel], colours: Sequence[str], 
     """Draw a row of bars for each name, so that none hides another; return the Figure."""
     axes = grid(1, len(panels), height=1)
     figure = axes[0].figure
-    figure.set_size_inches(2 + 1.6 * len(panels), 0.9 + 0.22 * len(names))
+    figure.set_size_inches(max(2 * WIDTH, 2 + 1.25 * len(panels)), 0.9 + 0.22 * len(names))
     figure.suptitle(title, fontsize=FONT, parse_math=False, wrap=True)
     for ax, panel in zip(axes, panels, strict=True):
         drawn = ax.barh(range(len(names)), panel.values, height=0.65, color=colours)
@@ -264,8 +266,16 @@ def _histograms(ax: Any, densities: Mapping[str, ArrayLike], edges: ArrayLike) -
 
 def _legend_text(name: str) -> str:
     """Wrap a name, and keep it from being read as mathematics, or hidden for its underscore."""
-    wrapped = textwrap.fill(name, LEGEND_CHARACTERS)
+    forms = (textwrap.fill(name, count) for count in range(LEGEND_CHARACTERS, 0, -4))
+    wrapped = next(form for form in forms if max(map(_points, form.split("\n"))) <= TEXT_WIDTH)
     return "\u200b" * name.startswith("_") + wrapped.replace("$", r"\$")
+
+
+def _points(line: str) -> float:
+    """Return the width of a line of text."""
+    font = import_extra("matplotlib.font_manager", "plot").FontProperties(size=FONT)
+    paths = import_extra("matplotlib.textpath", "plot").text_to_path
+    return float(paths.get_text_width_height_descent(line, font, ismath=False)[0])
 
 
 def _finish(ax: Any, xlabel: str, ylabel: str, fresh: bool, title: str = "") -> Any:
@@ -278,11 +288,14 @@ def _finish(ax: Any, xlabel: str, ylabel: str, fresh: bool, title: str = "") -> 
     names = ax.get_legend_handles_labels()[1]
     place = dict[str, Any]()
     if ax.figure.get_gid() == ROOMY and names:
-        columns = 2 if max(map(len, names)) <= LEGEND_CHARACTERS // 3 else 1
+        widest = max(_points(line) for name in names for line in name.split("\n"))
+        columns = 2 if widest <= 0.4 * TEXT_WIDTH else 1
         count = -(-sum(name.count("\n") + 1 for name in names) // columns)
         if fresh:
             ax.figure.set_figheight(HEIGHT + LEGEND_LINE * count)
-        below = {"loc": "upper left", "bbox_to_anchor": (-0.06, -0.18), "borderaxespad": 0}
-        place = {**below, "ncols": columns, "frameon": False, "labelspacing": 0.35}
+        offset_copy = import_extra("matplotlib.transforms", "plot").offset_copy
+        below = offset_copy(ax.transAxes, ax.figure, *LEGEND_OFFSET, units="points")
+        place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}
+        place |= {"ncols": columns, "frameon": False, "labelspacing": 0.35, "borderaxespad": 0}
     ax.legend(fontsize=SMALL_FONT, handlelength=2.6, **place)
     return ax

@@ -14,6 +14,7 @@ from roe import __version__
 from roe._checks import PathLike, as_path
 from roe._files import write_text
 from roe.reports import tables as markup
+from roe.reports.latex import as_latex, escape_latex
 from roe.reports.tables import Table
 
 
@@ -49,6 +50,8 @@ class Report:
         caption: str | None = None,
         label: str | None = None,
         columns: Sequence[str] | None = None,
+        wide: bool = False,
+        raw_caption: bool = False,
     ) -> str:
         """Export as LaTeX tables for booktabs, with the notes and settings in comments.
 
@@ -61,12 +64,20 @@ class Report:
             the caption goes in front of each title, and the labels are numbered.
         columns : list of str, optional
             Those to show, in order, such as ``["Scheme", "EER", "minDCF"]``.
+        wide : bool
+            Whether to span both columns of a paper, as ``table*``. By default a table fits one,
+            and an evaluation or a comparison shows only its main figures.
+        raw_caption : bool
+            Whether the caption is LaTeX, to be written as it is.
         """
         parts = [f"% {markup.one_line(line)}" for line in [*self.notes, self._settings_line()]]
+        given = caption if raw_caption or caption is None else escape_latex(caption)
         for number, table in enumerate(self.tables, 1):
-            several = (caption and f"{caption}: {table.title}", label and f"{label}-{number}")
-            heading = several if len(self.tables) > 1 else (caption, label)
-            parts.append(markup.as_latex(table, *heading, columns))
+            title = escape_latex(table.title)
+            heading = title if given is None else given, label
+            if len(self.tables) > 1:
+                heading = f"{given}: {title}" if given else title, label and f"{label}-{number}"
+            parts.append(as_latex(table, *heading, columns, wide))
         return _deliver("\n".join([*parts, ""]), path)
 
     def to_pandas(self) -> Any:
@@ -98,10 +109,11 @@ class Report:
     def _all_settings(self) -> dict[str, Any]:
         from importlib.metadata import version
 
-        return {"roe": __version__, "numpy": version("numpy"), **self.settings}
+        versions = {"roe": __version__, "numpy": version("numpy")}
+        return dict(_jsonable({**versions, **self.settings}))
 
     def _settings_line(self) -> str:
-        return json.dumps(_jsonable(self._all_settings()))
+        return json.dumps(self._all_settings())
 
     def __repr__(self) -> str:
         notes = "\n".join(map(markup.one_line, self.notes))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import colorsys
+import zlib
+from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import count, cycle
 from typing import Any, TypeAlias
@@ -13,21 +16,39 @@ COLOURS = (
     *("#7f7f7f", "#882255", "#332288", "#999933", "#44aa99"),
 )
 MARKERS = "os^Dv<>Ph*Xp"
-LINE_STYLES = ("-", "-.")  # dashes are the baselines', and dots those of per-user keys
+# Plain dashes are the baselines', and dots those of per-user keys.
+LINE_STYLES = ("-", "-.", (0, (8, 2)), (0, (5, 1.5, 1, 1.5, 1, 1.5)))
 PER_USER: Style = {"linestyle": ":", "markerfacecolor": "white"}
+FAMILIES = (  # which have the first colours and markers
+    *("RoE", "WTA", "IoM", "GRP-IoM", "BioHash"),
+    *("IMM", "MLP-Hash", "Dense RoE", "Masked", "Anchored RoE"),
+)
+BUILT_IN = {family: number for number, family in enumerate(FAMILIES)}
 
 
-def assign(preferred: Mapping[str, int | None]) -> dict[str, Style]:
-    """Give each name the style of its preferred number if that is free, and another if not."""
-    numbers: dict[str, int] = {}
-    for name, number in preferred.items():
-        if number is not None and number not in numbers.values():
-            numbers[name] = number
-    # The last styles are taken first, since no built-in scheme prefers them.
-    last = len(COLOURS) - 1
-    order = (*range(last, -1, -1), *range(last + 1, last + 1 + len(preferred)))
-    free = (number for number in order if number not in numbers.values())
-    return {name: _style(numbers[name] if name in numbers else next(free)) for name in preferred}
+def by_family(families: Mapping[str, str]) -> dict[str, Style]:
+    """Give each name its family's colour. Markers and dashes tell a family's members apart."""
+    taken = {BUILT_IN[family] for family in families.values() if family in BUILT_IN}
+    free = cycle(sorted(range(len(MARKERS)), key=lambda number: (number in taken, -number)))
+    members = Counter[str]()
+    styles = {}
+    for name, family in families.items():
+        is_first_of_built_in = family in BUILT_IN and not members[family]
+        styles[name] = {
+            "color": colour_of(family),
+            "marker": MARKERS[BUILT_IN[family] if is_first_of_built_in else next(free)],
+            "linestyle": LINE_STYLES[members[family] % len(LINE_STYLES)],
+        }
+        members[family] += 1
+    return styles
+
+
+def colour_of(family: str) -> str:
+    """Return a family's colour, which follows from its name alone."""
+    if family in BUILT_IN:
+        return COLOURS[BUILT_IN[family]]
+    hue = zlib.crc32(family.encode(errors="replace")) / 2**32
+    return "#" + bytes(round(255 * part) for part in colorsys.hls_to_rgb(hue, 0.35, 0.75)).hex()
 
 
 def line_styles(

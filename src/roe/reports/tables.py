@@ -17,23 +17,6 @@ from roe.errors import DependencyError, ParameterError
 
 Cell = str | int | float | None
 
-PLUS_MINUS = "± is the standard deviation between keys, and not a confidence interval."
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a row's end, [ and * would be read as its options
-    "*": "{*}",
-    "′": "$'$",
-    "±": r"$\pm$",
-    "≥": r"$\geq$",
-    "≤": r"$\leq$",
-    "×": r"$\times$",
-}
-
 
 @dataclass(frozen=True)
 class Table:
@@ -53,6 +36,12 @@ class Table:
         By column, the one that holds its standard deviation between keys. LaTeX shows "mean ± sd".
     hidden : sequence of str
         Columns that only pandas, CSV and JSON get, and LaTeX if they are asked for.
+    intervals : mapping of str to (str, str)
+        By column, the two that hold its 95 % interval. LaTeX shows "value [low, high]", and then no
+        spread.
+    brief : sequence of str
+        The columns that LaTeX shows in one column of a paper, with any limits that go in their
+        cells; by default all.
     """
 
     title: str
@@ -61,6 +50,8 @@ class Table:
     legend: Mapping[str, str] = field(default_factory=dict)
     spreads: Mapping[str, str] = field(default_factory=dict)
     hidden: Sequence[str] = ()
+    intervals: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    brief: Sequence[str] = ()
 
     def records(self) -> list[dict[str, Cell]]:
         """Return each row by column name, unrounded."""
@@ -80,25 +71,18 @@ class Table:
     def __iter__(self) -> Iterator[dict[str, Cell]]:
         return iter(self.records())
 
-    def _render(
-        self,
-        style: str,
-        escape: Callable[[str], str],
-        names: Sequence[str] = (),
-        spreads: Mapping[str, str] = {},
-    ) -> str:
-        def cell(row: dict[str, Cell], name: str) -> str:
-            text = "-" if row[name] is None else format(row[name], self.columns[name])
-            has_spread = name in spreads and row[spreads[name]] is not None
-            return f"{text} ± {cell(row, spreads[name])}" if has_spread else text
+    def formatted(self, record: Mapping[str, Cell], name: str) -> str:
+        """Return one value of a record as the table shows it."""
+        return "-" if record[name] is None else format(record[name], self.columns[name])
 
-        names = names or [name for name in self.columns if name not in self.hidden]
-        body = [[escape(cell(row, name)) for name in names] for row in self.records()]
+    def _render(self, style: str, escape: Callable[[str], str]) -> str:
+        names = [name for name in self.columns if name not in self.hidden]
+        body = [[escape(self.formatted(row, name)) for name in names] for row in self]
         sides = ["right" if self.columns[name] else "left" for name in names] if body else None
         head = list(map(escape, names))
         return str(tabulate(body, head, style, disable_numparse=True, colalign=sides))
 
-    def _full_name(self, wanted: str) -> str:
+    def full_name(self, wanted: str) -> str:
         """Return a column's full name, given that or its start: "EER" for "EER %"."""
         for name in self.columns:
             if wanted in (name, re.sub(r" (%|\(.*\))$", "", name)):
@@ -124,40 +108,6 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join([f"**{escape_markdown(table.title)}**", body, *legend])
 
 
-def as_latex(
-    table: Table, caption: str | None, label: str | None, columns: Sequence[str] | None
-) -> str:
-    """Return a table environment, which needs the booktabs package."""
-    if label and not re.fullmatch(r"[\w:./+-]+", label, re.ASCII):
-        raise ParameterError(
-            f"A label holds letters, digits and :._/+- alone, unlike {shown(label)}."
-        )
-    names = [name for name in table.columns if name not in (*table.spreads.values(), *table.hidden)]
-    if columns is not None:
-        names = [
-            table._full_name(name) for name in ([columns] if isinstance(columns, str) else columns)
-        ]
-    spreads = {mean: sd for mean, sd in table.spreads.items() if sd not in names}
-    top, *lines, bottom = table._render("latex_raw", escape_latex, names, spreads).splitlines()
-    lines[0] = r"\toprule"
-    lines[2] = r"\midrule"
-    lines[-1] = r"\bottomrule"
-    legend = [escape_latex(text) for name, text in table.legend.items() if name in names]
-    if any(row[sd] is not None for row in table for mean, sd in spreads.items() if mean in names):
-        legend.append(escape_latex(PLUS_MINUS))
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{escape_latex(table.title if caption is None else caption)}}}",
-            *([rf"\label{{{label}}}"] if label else []),
-            *(top, *lines, bottom),
-            *(rf"\par\smallskip {text}" for text in legend),
-            r"\end{table}",
-        ]
-    )
-
-
 def as_html(table: Table) -> str:
     """Return a table element."""
     caption = f"<table><caption>{escape_html(table.title)}</caption>"
@@ -173,11 +123,6 @@ def one_line(text: str) -> str:
 def escape_markdown(text: str) -> str:
     """Escape what would be markup, a link or HTML."""
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", one_line(text))
-
-
-def escape_latex(text: str) -> str:
-    """Escape what would be a command or mathematics."""
-    return "".join(_LATEX.get(char, char) for char in one_line(text))
 
 
 def escape_html(text: str) -> str:

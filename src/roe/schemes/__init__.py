@@ -30,7 +30,6 @@ __all__ = [
     "fit",
 ]
 
-# The order gives each its colour in plots.
 REGISTRY |= {RoE: "RoE", WTA: "WTA", IoM: "IoM", GRPIoM: "GRP-IoM", BioHash: "BioHash", IMM: "IMM"}
 REGISTRY |= {MLPHash: "MLP-Hash", DenseRoE: "Dense RoE", Masked: "Masked"}
 REGISTRY |= {AnchoredRoE: "Anchored RoE", Fitted: "Fitted"}

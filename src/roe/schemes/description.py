@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cached_property
 from typing import Any
@@ -73,12 +73,6 @@ class Description:
         shown = shown_settings(self.scheme).items()
         return {name: _shown_value(value) for name, value in shown if value is not None}
 
-    def title(self, without: tuple[str, ...] = ()) -> str:
-        """Return a name such as "Dense RoE (k=16)"."""
-        shown = (f"{n}={reprlib.repr(v)}" for n, v in self.settings.items() if n not in without)
-        values = ", ".join(shown)
-        return f"{self.family} ({values})" if values else self.family
-
     def exported(self) -> dict[str, Any]:
         """Return the class and its settings, for a result's settings."""
         values = {
@@ -101,6 +95,12 @@ class Description:
         if not isinstance(other, Description):
             return NotImplemented
         return self.scheme is other.scheme or self.authenticated == other.authenticated
+
+
+def title(family: str, settings: Mapping[str, Any]) -> str:
+    """Return a name such as "Dense RoE (k=16)"."""
+    values = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in settings.items())
+    return f"{family} ({values})" if values else family
 
 
 def is_builtin(scheme: Scheme) -> bool:

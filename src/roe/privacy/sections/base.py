@@ -49,6 +49,10 @@ class Result(ABC):
     def tables(self, study: Study) -> list[Table]:
         """Return its tables of detail."""
 
+    def legend(self) -> dict[str, str]:
+        """Return any sentence that its lines of the summary need, by the column."""
+        return {}
+
 
 class Step(NamedTuple):
     """A part of the audit. `run` takes the study, and the result of each step that it `needs`."""

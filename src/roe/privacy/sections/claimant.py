@@ -45,6 +45,8 @@ class Claimant(Result):
         By the number of attempts, the share of victims that this attacker has passed.
     estimates : mapping of int to Attack
         By the number of attempts, how good that attacker's estimates are.
+    fmr : float
+        The false match rate that sets the threshold.
     """
 
     master_probes: Mapping[int, float]
@@ -54,6 +56,22 @@ class Claimant(Result):
     attempts: int
     passed: Mapping[int, float]
     estimates: Mapping[int, Attack]
+    fmr: float
+
+    @property
+    def security_bits(self) -> float:
+        """log₂(attempts / share of templates passed), for the attack that makes it least.
+
+        Strangers who pass at the FMR count as one attack. A better attack could lower it further.
+        """
+        attempts, share = self._cheapest()
+        return math.log2(attempts / share)
+
+    def _cheapest(self) -> tuple[int, float]:
+        """Return the attempts and the share passed of the attack with most passes an attempt."""
+        tried = [(1, self.fmr), (1, self.population_mean)]
+        tried += [*self.master_probes.items(), *self.passed.items()]
+        return max(tried, key=lambda attack: attack[1] / attack[0])
 
     @property
     def curves(self) -> Curves:
@@ -61,7 +79,8 @@ class Claimant(Result):
         return {"Decisions on own attempts": self.estimates}
 
     def findings(self, study: Study) -> list[Finding]:
-        """Return a line for master probes, and one for unlimited attempts."""
+        """Return a line for guessing, one for master probes, and one for unlimited attempts."""
+        attempts, passed = self._cheapest()
         share = self.master_probes[10]
         limit = min(3 * (1 - (1 - study.options.fmr) ** 10), 0.9)
         to_pass, to_recover = (
@@ -69,6 +88,12 @@ class Claimant(Result):
             for n in (self.attempts_to_pass, self.attempts_to_recover)
         )
         return [
+            Finding(
+                "Security against guessing",
+                f"{self.security_bits:.1f} bits",
+                f"{100 * passed:.1f} % of templates fall to {attempts:,} guess(es)",
+                "never: the next two lines judge it",
+            ),
             Finding(
                 "Master probes",
                 "ABOVE THE FMR" if share > limit else "near the FMR",
@@ -82,6 +107,14 @@ class Claimant(Result):
                 f"the estimates of a quarter of the victims reach cosine {RECOVERED}",
             ),
         ]
+
+    def legend(self) -> dict[str, str]:
+        """Say how the bits are computed."""
+        return {
+            "Finding": "Bits against guessing are log2(attempts / share of templates passed), for "
+            "the attack that makes this least, with no leak and no key. Strangers who pass at the "
+            f"FMR give {-math.log2(self.fmr):.1f}. Other victims can move it by a bit or two."
+        }
 
     def tables(self, study: Study) -> list[Table]:
         """Return the estimates and the templates passed by attempts, and search sizes."""
@@ -149,6 +182,7 @@ def measure_claimant(study: Study) -> Claimant:
         attempts=attempts,
         passed={n: float(np.mean(first <= n)) for n in estimates},
         estimates=estimates,
+        fmr=study.options.fmr,
     )
 
 

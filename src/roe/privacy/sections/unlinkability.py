@@ -30,7 +30,8 @@ COLUMNS |= {"Authors' D_sys": ".3f", "Authors' by chance": ".3f"}
 COLUMNS |= {"Leakage bits": ".3f", "Bits by chance": ".3f", "Finding": ""}
 AUTHORS = (
     "Authors' D_sys follows the code of Gomez-Barrero et al., as published figures do. Its many "
-    "narrow bins read higher by chance."
+    "narrow bins read higher by chance. It is left out where there are too few scores for its "
+    "bins, since it would then read as little as half of the true figure."
 )
 
 
@@ -149,7 +150,7 @@ def _with_keys(study: Study, method: str) -> Links:
 def _cells(one: Unlinkability) -> tuple[Cell, ...]:
     return (
         *(one.d_sys, one.noise_floor),
-        *(one.authors_d_sys, one.authors_floor),
+        *((None, None) if np.isnan(one.authors_d_sys) else (one.authors_d_sys, one.authors_floor)),
         *(one.max_leakage, one.leakage_floor),
         "LINKABLE" if one.linkable else "at chance",
     )

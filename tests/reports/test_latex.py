@@ -1,0 +1,87 @@
+"""Tables go into a two-column paper as they are."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import roe
+from roe.evaluation import Report, Table
+
+from support import population
+
+LONG = "A_name_with_no_spaces_WWWWWWWWWWWWWWWWWWWWWWWW & 5% $x$"
+PAPER = r"""\documentclass[twocolumn]{article}\usepackage{booktabs}
+\begin{document}Text.\input{tables}\end{document}"""
+
+
+@pytest.fixture(scope="module")
+def result():
+    schemes = [roe.AnchoredRoE(k=64), *(roe.RoE(k=k) for k in range(4, 28, 2))]
+    return roe.evaluate(population(spread=1.5), schemes, n_keys=2, p_target=0.01)
+
+
+def cells(latex):
+    body = latex.split(r"\midrule")[1].split(r"\bottomrule")[0]
+    lines = body.replace(r"\raggedright", "").replace(r"\\", "").strip().splitlines()
+    return [[cell.strip() for cell in line.split(" & ")] for line in lines]
+
+
+def test_an_interval_stands_in_its_values_cell(result):
+    row = result[roe.RoE(k=8)]
+    eer = "{:.2f} [{:.2f}, {:.2f}]".format(*(100 * x for x in (row.eer, *row.intervals.eer)))
+    latex = result.to_latex()
+    assert [row.name, "192", eer, f"{100 * row.tmr:.1f}"] in cells(latex)
+    assert re.findall(r"\\(\w+)rule", latex) == ["top", "mid", "bottom"]
+    assert "victim's key. Brackets hold 95~\\% intervals." in latex
+    assert "table*" not in latex
+    apart = result.to_latex(columns=["Scheme", "EER", "EER low", "EER high"])
+    assert "[" not in apart.split(r"\midrule")[1]
+
+
+def test_a_wide_table_has_every_figure(result):
+    row, latex = result[roe.RoE(k=8)], result.to_latex(wide=True)
+    assert (latex.count("{table*}"), latex.count(r"\toprule")) == (2, 1)
+    assert rf"{100 * row.tmr:.1f} $\pm$ {100 * row.tmr_sd:.1f} & {row.min_dcf:.3f}" in latex
+    assert r"$\pm$ is the standard deviation between keys" in latex
+
+
+def test_per_user_keys_are_never_left_unsaid():
+    result = roe.evaluate(population(), roe.BioHash(), scenarios="per-user", n_keys=1)
+    assert cells(result.to_latex())[1][:2] == ["BioHash", "per-user"]
+
+
+def test_a_caption_is_text_unless_it_is_raw(result):
+    assert "\\caption{50 \\% of \\$k\\$}\n\\label{tab:eer}" in result.to_latex(
+        caption="50 % of $k$", label="tab:eer"
+    )
+    assert r"\caption{With $k$}" in result.to_latex(caption="With $k$", raw_caption=True)
+    two = Report([Table("5 %", {"a": ""}, [["b"]])] * 2, [], {})
+    assert two.to_latex(caption="$k$", raw_caption=True).count(r"\caption{$k$: 5 \%}") == 2
+    for bad in ({"label": "}\\input{x"}, {"columns": ["absent"]}, {"columns": []}):
+        with pytest.raises(roe.RoeError):
+            result.to_latex(**bad)
+
+
+def test_a_table_that_cannot_fit_is_set_in_parts_and_loses_nothing(result):
+    latex = result.grid().to_latex()
+    assert latex.count(r"\toprule") > 1
+    assert all(f"{100 * row.eer:.2f}" in latex for row in result)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.slow
+def test_a_two_column_paper_has_no_overfull_box(result, tmp_path):
+    data = population(spread=1.5)
+    named = {LONG: roe.RoE(k=8), "[Two]": roe.BioHash()}
+    both = roe.evaluate(data, named, scenarios=["stolen", "per-user"], n_keys=2)
+    comparison = roe.compare_schemes(data, named, effort=0.01, progress=False)
+    groups = both.by({speaker: int(speaker) % 2 for speaker in data.speakers})
+    reports = result, result.grid(), both, groups, comparison, comparison.audits[LONG]
+    tables = [report.to_latex(wide=wide) for report in reports for wide in (False, True)]
+    (tmp_path / "tables.tex").write_text("\\clearpage\n".join(tables))
+    (tmp_path / "paper.tex").write_text(PAPER)
+    command = ["pdflatex", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "Overfull \\hbox" not in done.stdout
