@@ -27,6 +27,7 @@ BENCHMARKS = {
     "list": encoders.lists,
     "rawnet3": encoders.rawnet3,
     "trials": experiments.trials,
+    "spoofs": experiments.spoofs,
     "scaling": experiments.scaling,
     "memory": experiments.memory,
     "calibrate": releases.calibrate,

@@ -5,7 +5,7 @@ import pytest
 
 import roe
 from roe.comparison.measuring import _after_built_in
-from roe.evaluation.rows import INTERVALS, SPREADS
+from roe.evaluation.tabulation import INTERVALS, SPREADS
 from roe.schemes.registry import standalone_schemes
 
 from support import population

@@ -6,13 +6,14 @@ import inspect
 import pkgutil
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import roe
 
-from support import ROOT, SHARED, needs_shared, python
+from support import ROOT, SHARED, needs_shared, population, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODULES = [importlib.import_module(m.name) for m in pkgutil.walk_packages(roe.__path__, "roe.")]
@@ -92,6 +93,27 @@ def test_the_recipe_for_any_encoder_leads_to_right_decisions(campp_file, tmp_pat
     found = [(name, users.find(path)) for name, own in recordings.items() for path in own[5:]]
     assert sum(name in matches for name, matches in found) >= 26
     assert sum(len(set(matches) - {name}) for name, matches in found) <= 2
+
+
+@pytest.mark.parametrize(
+    ("heading", "printed"),
+    [("What does protection", "Fused: With a detector"), ("Follow the", "Both anonymised")],
+)
+def test_the_recipes_for_challenges_run_on_files(heading, printed, tmp_path, monkeypatch, capsys):
+    page = (ROOT / "docs" / "evaluation.md").read_text("utf-8")
+    recipe = re.search(rf"## {heading}.*?```python\n(.*?)```", page, re.S)[1]
+    monkeypatch.chdir(tmp_path)
+    data = population(speakers=6)
+    for name in ("asvspoof", "original", "anonymised"):
+        data.save(f"{name}.npz")
+    Path("enrolments.txt").write_text("".join(f"s{i} {8 * i} {8 * i + 1}\n" for i in range(6)))
+    pairs = [(i, j) for i in range(6) for j in range(7, 48, 8)]
+    lines = [f"s{i} {j} {'target' if j // 8 == i else 'nontarget'}\n" for i, j in pairs]
+    lines += ["s0 6 spoof\n"] * ("detector" in recipe)
+    Path("trials.txt").write_text("".join(lines))
+    Path("detector.txt").write_text("".join(f"{line.rsplit(' ', 1)[0]} 0.5\n" for line in lines))
+    exec(recipe, {"roe": roe})
+    assert printed in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

@@ -65,17 +65,33 @@ def intervals_and_truths(population, sample, fmr, seed):
     }
 
 
-def rejects_a_true_null(sample, rng):
-    """Test two systems that are equally good, though each finds its own speakers hard."""
+def equal_systems(sample, names, rng):
+    """Return the result of equally good systems, of which each has its own hard speakers."""
     trials = roe.datasets.make_trials(sample)
     left, right = trials.ends().T
     who = np.unique(sample.speakers, return_inverse=True)[1]
     x = sample.embeddings / np.linalg.norm(sample.embeddings.astype(float), axis=1, keepdims=True)
     scores = {}
-    for name in "ab":
+    for name in names:
         spread = NOISE * rng.lognormal(0, 0.5, who.max() + 1)[who, None] / np.sqrt(x.shape[1])
         scores[name] = cosine_matrix(x + spread * rng.standard_normal(x.shape))[left, right]
-    return difference(*from_scores(trials, scores), resamples=200).p_value < 0.05
+    return from_scores(trials, scores)
+
+
+def rejects_a_true_null(sample, rng):
+    """Tell whether `difference` finds two equal systems to differ."""
+    return difference(*equal_systems(sample, "ab", rng), resamples=200).p_value < 0.05
+
+
+def family_wise_error(data, design, runs, seed=0):
+    """Return how often any of eight equal systems differs from a ninth, before and after Holm."""
+    population = Population(data)
+    rng = np.random.default_rng(seed)
+    results = (equal_systems(population.draw(design, rng), "abcdefghi", rng) for _ in range(runs))
+    tables = [result.differences("a").tables[0] for result in results]
+    return [
+        np.mean([min(row[p] for row in table) <= 0.05 for table in tables]) for p in ("p", "Holm p")
+    ]
 
 
 def simulate(data, design, runs, seed=0):
@@ -106,3 +122,8 @@ def coverage(args):
     for name, design in DESIGNS.items():
         results = simulate(data, design, runs=200)
         print(f"{name:<16}", *(f"{n} {100 * value:.1f}" for n, value in results.items()), sep="  ")
+    for count in (10, 40):
+        plain, holm = family_wise_error(data, [8] * count, runs=400)
+        print(
+            f"{count} × 8, any of eight tests: {100 * plain:.1f}, or with Holm's {100 * holm:.1f}"
+        )

@@ -35,6 +35,15 @@ def trials(_):
         race("read_trials, 2,000,000 lines", partial(roe.datasets.read_trials, path), baseline, 2)
 
 
+def spoofs(_):
+    """Evaluate a million trials of which half are spoofed, against a million with none."""
+    data = speakers(20_000)
+    plain = roe.datasets.make_trials(data, max_non_mated=950_000)
+    spoofed = plain.replace(spoofed=~plain.labels & (RNG.random(len(plain)) < 0.5))
+    work = partial(roe.evaluate, data, roe.DenseRoE(), n_keys=2)
+    race("evaluate, 1,000,000 trials with spoofs", partial(work, spoofed), partial(work, plain), 2)
+
+
 def scaling(_):
     """Show that time is linear and memory bounded."""
     data = speakers(10_000)

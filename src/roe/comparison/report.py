@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from roe.evaluation import Evaluation
-from roe.evaluation.rows import general_notes, with_settings
+from roe.evaluation.tabulation import general_notes, with_settings
 from roe.privacy import Audit
 from roe.reports import plots
 from roe.reports.report import Report

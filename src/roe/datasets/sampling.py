@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +15,10 @@ from roe.datasets.embeddings import Embeddings, original_ids, speaker_index
 from roe.datasets.trials import Trials
 from roe.errors import DataError
 
+MAX_MATED = 50_000
+MAX_NON_MATED = 200_000
+NESTED_ENROLMENTS = 10_000  # with about so many, another seed moves an EER little
+
 
 def make_trials(
     data: Embeddings | Corpus,
@@ -20,8 +26,8 @@ def make_trials(
     enroll: ArrayLike | None = None,
     probe: ArrayLike | None = None,
     n_enroll: int = 1,
-    max_mated: int = 50_000,
-    max_non_mated: int = 200_000,
+    max_mated: int = MAX_MATED,
+    max_non_mated: int = MAX_NON_MATED,
     seed: int = 0,
 ) -> Trials:
     """Make distinct trials whose mated pairs cross groups (chapters or videos).
@@ -35,7 +41,8 @@ def make_trials(
     enroll, probe : array_like, optional
         Which recordings may be enrolled, and which may be probes: a mask or row numbers.
     n_enroll : int
-        Recordings in each enrolment. They come from as few groups as possible.
+        Recordings in each enrolment. They come from as few groups as possible. To compare sizes,
+        give `roe.evaluate` a list of them instead: each call here draws other trials.
     max_mated, max_non_mated : int
         Where more trials exist, this many are sampled.
     seed : int
@@ -70,6 +77,41 @@ def make_trials(
     labels = np.arange(len(mated) + len(non_mated)) < len(mated)
     trials = Trials._compact(labels, data.ids, members, np.vstack([mated, non_mated]), source)
     return trials.replace(speakers=data.speakers, is_drawn=True)
+
+
+def nested_trials(data: Embeddings, sizes: Sequence[int], seed: int) -> list[Trials]:
+    """Return trials for each size of enrolment, which share their speakers and their probes.
+
+    Each smaller enrolment is the start of the largest. A speaker takes part only if, beside one
+    session to probe with, they have enough recordings for the largest.
+    """
+    largest = max(sizes)
+    speakers = speaker_index(data)
+    sessions = session_index(speakers, data.groups, original_ids(data))
+    in_other_sessions = np.bincount(speakers)[speakers] - np.bincount(sessions)[sessions]
+    kept = np.unique(speakers[in_other_sessions >= largest])
+    if len(kept) < 2:
+        raise DataError(
+            f"n_enroll={largest} needs two speakers who have that many recordings, and another in "
+            f"a further group. This data has {len(kept)}."
+        )
+    rows = np.flatnonzero(np.isin(speakers, kept))
+    who, when = (np.unique_inverse(labels[rows])[1] for labels in (speakers, sessions))
+    n_draws = math.ceil(NESTED_ENROLMENTS / np.sum(np.bincount(who) // largest))
+    # More non-mated trials than pairs of recordings would seem to show a lower FMR than they can.
+    n_pairs = (len(who) ** 2 - int(np.sum(np.bincount(who) ** 2))) // 2
+    limits = MAX_MATED // n_draws, max(1, min(MAX_NON_MATED, n_pairs) // n_draws)
+    rng = np.random.default_rng(whole(seed, "seed", 0))
+    draws = [draw_trials(who, when, largest, *limits, rng) for _ in range(n_draws)]
+    members, mated, non_mated = zip(*draws, strict=True)
+    starts = np.arange(n_draws, dtype=np.int32) * len(members[0])  # of each draw's enrolments
+    pairs = np.vstack([*mated, *non_mated])
+    pairs[:, 0] += np.repeat(np.tile(starts, 2), [len(some) for some in (*mated, *non_mated)])
+    labels = np.arange(len(pairs)) < sum(map(len, mated))
+    source = f"{n_draws} draw(s) of enrolments of {largest}, {seed=}"
+    trials = Trials._compact(labels, data.ids[rows], np.vstack(members), pairs, source)
+    trials = trials.replace(speakers=data.speakers[rows], is_drawn=True)
+    return [trials.replace(enrolments=trials.enrolments[:, :size]) for size in sizes]
 
 
 def draw_trials(

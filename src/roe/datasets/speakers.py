@@ -24,9 +24,15 @@ class TrialSpeakers(NamedTuple):
 
 
 def trial_speakers(trials: Trials) -> TrialSpeakers:
-    """Return the speakers that trials know or, failing that, those that their labels imply."""
+    """Return the speakers that trials know or, failing that, those that their labels imply.
+
+    A spoof counts for the speaker whom it imitates, however its recording is labelled.
+    """
     pairs = speaker_numbers(trials)[trials.ends()]
-    return TrialSpeakers(pairs, trials.speakers is not None or _are_proven(pairs, trials.labels))
+    pairs[trials.spoofed, 1] = pairs[trials.spoofed, 0]
+    real = ~trials.spoofed
+    are_known = trials.speakers is not None or _are_proven(pairs[real], trials.labels[real])
+    return TrialSpeakers(pairs, are_known)
 
 
 def speaker_numbers(trials: Trials) -> Array:
@@ -66,7 +72,7 @@ def with_given_speakers(trials: Trials, given: Any) -> Trials:
             f"as:{some(clashes.tolist(), 5)}"
         )
     speakers = by_link[linked]
-    used = np.unique(trials.ends())
+    used = np.unique(trials.bona_fide().ends())
     if len(missing := trials.ids[used[speakers[used] == UNKNOWN]]):
         raise DataError(f"speakers lacks {len(missing):,} recordings:{some(missing.tolist())}")
     return trials.replace(speakers=speakers)

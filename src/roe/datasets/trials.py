@@ -28,10 +28,13 @@ class Trials:
         Ids of the probes.
     source : str
         Where the list comes from, for a result's settings.
+    spoofed : array_like of shape (n,), optional
+        True for a trial whose probe imitates the enrolled voice. Its label must be 0. It counts as
+        a third kind, and never as a non-mated trial.
 
     Attributes
     ----------
-    labels : ndarray of shape (n,)
+    labels, spoofed : ndarray of shape (n,)
         Booleans.
     ids, enrolments, pairs : ndarray
         The compact form: `enrolments`, of shape (n_enrolments, n_enroll), indexes `ids`; `pairs`,
@@ -51,8 +54,15 @@ class Trials:
     models: Array | None = None
 
     def __init__(
-        self, labels: ArrayLike, enroll: ArrayLike, probe: ArrayLike, source: str = "given"
+        self,
+        labels: ArrayLike,
+        enroll: ArrayLike,
+        probe: ArrayLike,
+        source: str = "given",
+        *,
+        spoofed: ArrayLike | None = None,
     ) -> None:
+        check_in_order(spoofed, "spoofed", rows=probe)
         check_in_order(labels, "labels", rows=probe)
         check_in_order(enroll, "enroll", rows=probe)
         labels = as_array(labels, "labels")
@@ -66,6 +76,7 @@ class Trials:
         self.enrolments, which = np.unique(members, axis=0, return_inverse=True)
         self.pairs = np.column_stack([which.ravel(), np.searchsorted(self.ids, probe)])
         self.labels = labels.astype(bool)
+        self.spoofed = _as_spoofed(spoofed, self.labels)
         self.source = source
 
     @classmethod
@@ -79,6 +90,7 @@ class Trials:
     ) -> Trials:
         trials = cls.__new__(cls)
         trials.labels = labels
+        trials.spoofed = np.zeros(len(labels), bool)
         trials.ids = ids
         trials.enrolments = enrolments
         trials.pairs = pairs
@@ -94,6 +106,19 @@ class Trials:
     def ends(self) -> Array:
         """Return shape (n, 2): the place in `ids` of the first enrolled recording and the probe."""
         return np.column_stack([self.enrolments[self.pairs[:, 0], 0], self.pairs[:, 1]])
+
+    @property
+    def is_non_mated(self) -> Array:
+        """Whether each trial is another person's, and not a spoof."""
+        return np.asarray(~(self.labels | self.spoofed))
+
+    def bona_fide(self) -> Trials:
+        """Return the trials that are not spoofed."""
+        return self._kept(~self.spoofed) if self.spoofed.any() else self
+
+    def _kept(self, keep: Array, **changes: object) -> Trials:
+        parts = {name: getattr(self, name)[keep] for name in ("labels", "spoofed", "pairs")}
+        return self.replace(**parts, **changes)
 
     @property
     def enroll(self) -> Array:
@@ -157,12 +182,8 @@ class Trials:
         keep = complete[self.pairs[:, 0]] & probes[self.pairs[:, 1]]
         if keep.all():
             return self
-        return self.replace(
-            labels=self.labels[keep],
-            pairs=self.pairs[keep],
-            source=f"{self.source}, less {np.sum(~keep)} trials",
-            is_reduced=True,
-        )
+        source = f"{self.source}, less {np.sum(~keep)} trials"
+        return self._kept(keep, source=source, is_reduced=True)
 
     def locate(self, ids: Array, probe_ids: Array, where: str) -> tuple[Array, Array]:
         """Return `enrolments` and `pairs` as rows of `ids` and of `probe_ids`.
@@ -216,7 +237,7 @@ class Trials:
     def digest(self) -> str:
         """Return a short hash that identifies this list."""
         digest = hashlib.sha256(repr(self.ids.tolist()).encode())
-        for part in (self.labels, self.enrolments, self.pairs):
+        for part in (self.labels + 2 * self.spoofed, self.enrolments, self.pairs):
             digest.update(np.ascontiguousarray(part, "<i4").data)
         return digest.hexdigest()[:16]
 
@@ -224,8 +245,18 @@ class Trials:
         return len(self.labels)
 
     def __repr__(self) -> str:
-        mated = int(self.labels.sum())
-        return f"Trials({mated:,} mated, {len(self) - mated:,} non-mated)"
+        counts = f"{self.labels.sum():,} mated, {self.is_non_mated.sum():,} non-mated"
+        counts += f", {self.spoofed.sum():,} spoofed" if self.spoofed.any() else ""
+        return f"Trials({counts})"
+
+
+def _as_spoofed(spoofed: ArrayLike | None, labels: Array) -> Array:
+    mask = np.zeros(len(labels), bool) if spoofed is None else as_array(spoofed, "spoofed")
+    if mask.shape != labels.shape or not np.isin(mask, (0, 1)).all():
+        raise DataError("spoofed must hold True or False for each trial.")
+    if both := np.count_nonzero(labels & (mask == 1)):
+        raise DataError(f"{both:,} trials are both mated and spoofed. Give a spoof the label 0.")
+    return mask.astype(bool)
 
 
 def as_trials(trials: object) -> Trials:

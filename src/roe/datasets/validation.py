@@ -75,7 +75,7 @@ def session_notes(sides: Sequence[Embeddings]) -> list[str]:
 
 def check_trials(trials: Trials) -> None:
     """Refuse trials of one kind alone, of a recording with itself, or that contradict speakers."""
-    if trials.labels.all() or not trials.labels.any():
+    if not (trials.labels.any() and trials.is_non_mated.any()):
         raise DataError(f"An evaluation needs mated and non-mated trials, and has {trials}.")
     enrolments, probes = trials.pairs.T
     speakers = None if trials.speakers is None else np.unique_inverse(trials.speakers)[1]
@@ -86,7 +86,7 @@ def check_trials(trials: Trials) -> None:
         is_own |= enrolled == probes
         if speakers is not None:
             is_same = speakers[enrolled] == speakers[probes]
-            contradicts |= (enrolled != NOBODY) & (is_same != trials.labels)
+            contradicts |= (enrolled != NOBODY) & (is_same != trials.labels) & ~trials.spoofed
     if is_own.any():
         raise _own_enrolment(trials.ids[probes[is_own]])
     if len(wrong := np.flatnonzero(contradicts)):

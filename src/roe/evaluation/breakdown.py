@@ -25,7 +25,8 @@ from roe.datasets.labels import UNKNOWN, look_up
 from roe.datasets.speakers import speaker_numbers
 from roe.datasets.trials import Trials
 from roe.errors import DataError
-from roe.evaluation.rows import NO_SPEAKERS, Row, tie_notes
+from roe.evaluation.rows import NO_SPEAKERS, Row
+from roe.evaluation.tabulation import tie_notes
 from roe.metrics.binomial import NO_INTERVAL, Scores
 from roe.metrics.intervals import eer_interval
 from roe.metrics.rates import can_show, crossing
@@ -56,19 +57,22 @@ def break_down(
         "Each EER has its own threshold. FMR and FNMR share one for each scheme and key.",
         "Low and high bound a 95 % interval.",
     ]
-    fewest = min(int(np.sum(~row.trials.labels)) for row in rows)
+    fewest = min(int(row.trials.is_non_mated.sum()) for row in rows)
     if not can_show(fewest, fmr):
         notes.append(f"There are too few non-mated trials for an FMR of {100 * fmr:g} %.")
         fmr = min(0.5, 1 / fewest)
     if not all(row.knows_speakers for row in rows):
         notes.append(NO_SPEAKERS)
+    if any(row.trials.spoofed.any() for row in rows):
+        notes.append("Spoofed trials are left out.")
     labellings = {
-        trials: _labelling(trials, labels, by_speaker) for trials in {row.trials for row in rows}
+        trials: _labelling(trials.bona_fide(), labels, by_speaker)
+        for trials in {row.trials for row in rows}
     }
     cells: list[list[Cell]] = []
     disparities: list[list[Cell]] = []
     for row in rows:
-        lines, fmrs, fnmrs = _measure(row, labellings[row.trials], fmr)
+        lines, fmrs, fnmrs = _measure(row.bona_fide(), labellings[row.trials], fmr)
         cells += lines
         disparities.append([row.label, *_disparity(fmrs, fnmrs)])
     threshold = f"with FMR and FNMR at an overall FMR of {100 * fmr:.3g} %"

@@ -12,8 +12,9 @@ from roe.audio import add_noise
 from roe.datasets import Corpus, Trials, embed, make_trials
 from roe.encoders import Encoder
 from roe.evaluation.results import Evaluation
-from roe.evaluation.rows import UNPROTECTED, tie_notes
+from roe.evaluation.rows import UNPROTECTED
 from roe.evaluation.scoring import Schemes, name_schemes
+from roe.evaluation.tabulation import tie_notes
 from roe.evaluation.verification import evaluate
 from roe.reports import plots
 from roe.reports.report import Report

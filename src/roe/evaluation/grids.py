@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from roe._checks import shown
 from roe.errors import ParameterError
-from roe.evaluation.rows import Row
+from roe.evaluation.rows import SIZE, Row
 from roe.reports.tables import Cell, Table
 
 Place: TypeAlias = tuple[Cell, ...]  # the values of the settings along one axis
@@ -28,7 +28,8 @@ def pivot(
     across = list(map(table.full_name, across))
     if not down or not across or {*down} & {*across}:
         raise ParameterError("rows and columns each take a setting, and not the same one.")
-    others = [name for name in (*table.hidden, "Key") if name not in (*down, *across)]
+    others = [name for name in (*table.hidden, SIZE, "Key") if name not in (*down, *across)]
+    others = [name for name in others if name in table.columns]
     cells: dict[tuple[Place, Place], Record] = {}
     outside = []
     for row, record in zip(found, table, strict=True):

@@ -56,7 +56,7 @@ def rawnet3_benchmark(
     x = unit(data.embeddings.reshape(len(data), CROPS, -1))
     blocks = np.array_split(pairs, 1 + len(pairs) // BLOCK_TRIALS)
     scores = np.concatenate([crop_scores(x[members[b[:, 0], 0]], x[b[:, 1]]) for b in blocks])
-    both = scores[trials.labels], scores[~trials.labels]
+    both = scores[trials.labels], scores[trials.is_non_mated]
     rows = [("Measured", 100 * metrics.eer(*both), metrics.min_dcf(*both)), PUBLISHED]
     table = Table("RawNet3, ten crops", {"Source": "", "EER %": ".4f", "minDCF": ".4f"}, rows)
     return Report([table], [repr(trials)], {"data": data.describe(), "trials": trials.source})

@@ -12,9 +12,11 @@ from roe._checks import PathLike, as_path, by_name, real
 from roe.errors import ParameterError
 from roe.evaluation import storage
 from roe.evaluation.breakdown import break_down
+from roe.evaluation.differences import differences
 from roe.evaluation.grids import pivot
-from roe.evaluation.rows import OUTSIDE, UNPROTECTED, Row, general_notes, prefixed, tabulate
+from roe.evaluation.rows import SIZE, UNPROTECTED, Row, prefixed
 from roe.evaluation.sweeps import position, sweep_lines
+from roe.evaluation.tabulation import general_notes, tabulate
 from roe.reports import plots
 from roe.reports.report import Report, joint_notes
 from roe.reports.styles import PER_USER, Style, by_family
@@ -27,7 +29,8 @@ from roe.schemes.identity import Identity
 class Evaluation(Report):
     """The error rates of schemes, with every score and plots. It exports as any `Report`.
 
-    ``result[scheme]``, ``result[name]`` and ``result[scheme, "per-user"]`` give a `Row`.
+    ``result[scheme]`` and ``result[name]`` give a `Row`. Add the scenario or the size of enrolment
+    where there are several, as in ``result[scheme, "per-user"]`` and ``result[scheme, 5]``.
 
     Attributes
     ----------
@@ -39,17 +42,17 @@ class Evaluation(Report):
 
     @property
     def baseline(self) -> Row:
-        """The unprotected cosine."""
+        """The unprotected cosine: with several sizes of enrolment, at the smallest."""
         if not (rows := [row for row in self.rows if row.scenario == UNPROTECTED]):
             raise ParameterError("This result holds only other systems' scores, and no baseline.")
         return rows[0]
 
-    def __getitem__(self, which: Scheme | str | tuple[Scheme | str, str]) -> Row:
+    def __getitem__(self, which: Scheme | str | tuple[Scheme | str | int, ...]) -> Row:
         if not (rows := self._find(which)):
             raise ParameterError(f"No row is {which!r}. There are {[r.label for r in self.rows]}.")
         if not all(np.array_equal(row.scores, rows[0].scores) for row in rows[1:]):
             raise ParameterError(
-                f"{which!r} fits several rows. Name one: {[r.name for r in rows]}."
+                f"{which!r} fits several rows. Name one: {[r.label for r in rows]}."
             )
         return rows[0]
 
@@ -60,8 +63,8 @@ class Evaluation(Report):
         return bool(self._find(which))
 
     def _find(self, which: object) -> list[Row]:
-        wanted, scenario = which if isinstance(which, tuple) and len(which) == 2 else (which, None)
-        rows = [row for row in self.rows if scenario in (None, row.scenario)]
+        wanted, *details = which if isinstance(which, tuple) and which else (which,)
+        rows = [r for r in self.rows if all(one in (r.scenario, r.n_enroll) for one in details)]
         if isinstance(wanted, str):
             found = [row for row in rows if wanted in (row.name, row.label)]
         elif not isinstance(wanted, Scheme):
@@ -96,6 +99,22 @@ class Evaluation(Report):
         fmr = self.settings["fmr"] if fmr is None else real(fmr, "fmr", 0, 1)
         labels = groups if conditions is None else conditions
         return break_down(self.rows, labels, conditions is None, fmr, self.settings)
+
+    def differences(self, against: Any = None) -> Report:
+        """Test every row's EER against one row's, with Holm's correction for the number of tests.
+
+        Parameters
+        ----------
+        against : Row, or as in ``result[...]``, optional
+            By default the unprotected cosine, at each row's own size of enrolment.
+
+        Returns
+        -------
+        Report
+            Each line has what `difference` gives, and its corrected p-value.
+        """
+        other = None if against is None else self.select([against])[0]
+        return differences(self.rows, other, self.settings)
 
     def grid(
         self,
@@ -173,8 +192,9 @@ class Evaluation(Report):
         axes = plots.grid(len(chosen), 1, height=1.5)
         for row, ax in zip(chosen, axes, strict=True):
             scores = {"Mated": row.mated, "Non-mated": row.non_mated}
+            scores |= {"Spoofed": row.spoofed} if row.trials.spoofed.any() else {}
             plots.distributions(scores, title=row.label, ax=ax).get_legend().remove()
-        place = {"loc": "outside lower center", "ncols": 2, "frameon": False}
+        place = {"loc": "outside lower center", "ncols": 3, "frameon": False}
         axes[0].figure.legend(
             *axes[0].get_legend_handles_labels(), fontsize=plots.SMALL_FONT, **place
         )
@@ -197,7 +217,7 @@ class Evaluation(Report):
         Parameters
         ----------
         setting : str
-            "m", "k", "bytes", or any other setting that is a number.
+            "m", "k", "n_enroll", "bytes", or any other setting that is a number.
         by : str or list of str, optional
             The settings that make a line, besides the kind of scheme. By default they are all the
             others, except one that takes a new value at each of three or more steps, as t=k//2
@@ -211,17 +231,20 @@ class Evaluation(Report):
             name: ([position(row, setting) for row in line], [100 * row.eer for row in line])
             for name, line in lines.items()
         }
-        flat = [row for row in chosen if row.scenario in (UNPROTECTED, OUTSIDE)]
-        firsts = {name: line[0] for name, line in lines.items()} | {r.label: r for r in flat}
-        return plots.lines(
+        flat = [row for row in chosen if not row.identity and position(row, setting) is None]
+        firsts = {row.label: row for row in flat} | {name: one[0] for name, one in lines.items()}
+        ax = plots.lines(
             {row.label: (None, 100 * row.eer) for row in flat} | series,
             "Bytes of codes" if setting == "bytes" else setting,
             "EER (%)",
-            baselines=[row.label for row in flat if row.scenario == UNPROTECTED],
+            baselines=[name for name, row in firsts.items() if row.scenario == UNPROTECTED],
             styles=_styles(firsts),
             log_x=setting in ("m", "k"),
             ax=ax,
         )
+        if setting == SIZE:
+            ax.locator_params(axis="x", integer=True)
+        return ax
 
     @classmethod
     def combine(cls, results: Mapping[str, Any]) -> Evaluation:
@@ -292,8 +315,9 @@ def _as_list(names: str | Iterable[str]) -> list[str]:
 def _styles(rows: Mapping[str, Row]) -> dict[str, Style]:
     """Return each line's style. A scheme has one marker in both key scenarios."""
     lines = {label: row for label, row in rows.items() if row.scenario != UNPROTECTED}
-    styles = by_family({row.name: row.family for row in lines.values()})
+    names = {label: replace(row, scenario="stolen").label for label, row in lines.items()}
+    styles = by_family({names[label]: row.family for label, row in lines.items()})
     return {
-        label: styles[row.name] | (PER_USER if row.scenario == "per-user" else {})
+        label: styles[names[label]] | (PER_USER if row.scenario == "per-user" else {})
         for label, row in lines.items()
     }

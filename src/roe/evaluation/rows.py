@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
@@ -13,14 +13,15 @@ import numpy as np
 
 from roe import metrics
 from roe._checks import Array, PathLike, as_path, whole
+from roe._embeddings import NOBODY
 from roe._files import write_text
 from roe.datasets import Trials
-from roe.datasets.speakers import trial_speakers
+from roe.datasets.speakers import TrialSpeakers
 from roe.metrics.binomial import Scores
 from roe.metrics.intervals import intervals_along
 from roe.metrics.likelihood import lowest_cllr
-from roe.metrics.rates import can_show, crossing, lowest_cost, rates_around_tie
-from roe.reports.tables import Cell, Table
+from roe.metrics.rates import can_show, crossing, lowest_cost
+from roe.reports.tables import Cell
 from roe.schemes import Scheme
 from roe.schemes.description import Description
 from roe.schemes.identity import Identity
@@ -31,9 +32,7 @@ SCENARIOS = {
 }
 UNPROTECTED = "none"
 OUTSIDE = "outside"
-# Notes on the columns of an evaluation's table.
-SPREADS = "; sd is between keys."
-INTERVALS = "Low and high bound a 95 % interval. To compare two rows, use difference."
+SIZE = "n_enroll"  # among a row's settings, if `evaluate` was given sizes of enrolment
 NO_SPEAKERS = (
     "There are no intervals, because the trials do not show how many speakers there are. Pass "
     "from_scores speakers={recording: speaker}, or give the Embeddings their speakers."
@@ -56,6 +55,12 @@ class Row:
     eer, tmr, min_dcf, d_prime, cllr, min_cllr : float
         As in `roe.metrics`. `tmr` is NaN where there are fewer than 1 / fmr non-mated trials.
         `cllr` is only meaningful for log-likelihood ratios.
+    spf_eer, sasv_eer, min_a_dcf, spoofs_accepted : float
+        The EER of mated against spoofed trials, and against those and non-mated ones together; the
+        least a-DCF; and the share of spoofs that reach the TMR's threshold. They are NaN without
+        spoofed trials. No other figure counts those trials.
+    n_enroll : int or None
+        Recordings in each enrolment; None if that varies, and for another system.
     eer_sd, tmr_sd : float
         Standard deviations between keys; NaN with one key or none.
     intervals : Intervals
@@ -96,6 +101,10 @@ class Row:
     trials: Trials = field(repr=False)
     speakers: Array = field(repr=False)
     knows_speakers: bool = True
+    spf_eer: float = math.nan
+    sasv_eer: float = math.nan
+    min_a_dcf: float = math.nan
+    spoofs_accepted: float = math.nan
     m: int | None = None
     code_bytes: int | None = None
     template_bytes: int | None = None
@@ -106,8 +115,15 @@ class Row:
 
     @property
     def label(self) -> str:
-        """The name, with the scenario unless that is the default."""
-        return f"{self.name}, per-user keys" if self.scenario == "per-user" else self.name
+        """The name, with the size of enrolment if one was asked for, and any per-user keys."""
+        size = f", {SIZE}={self.settings[SIZE]}" if SIZE in self.settings else ""
+        return self.name + size + (", per-user keys" if self.scenario == "per-user" else "")
+
+    @property
+    def n_enroll(self) -> int | None:  # noqa: D102
+        enrolments = self.trials.enrolments
+        is_unknown = self.scenario == OUTSIDE or (enrolments == NOBODY).any()
+        return None if is_unknown else int(enrolments.shape[1])
 
     @property
     def mated(self) -> Array:
@@ -117,7 +133,21 @@ class Row:
     @property
     def non_mated(self) -> Array:
         """Non-mated scores, of shape (n_keys, n_non_mated)."""
-        return self.scores[:, ~self.trials.labels]
+        return self.scores[:, self.trials.is_non_mated]
+
+    @property
+    def spoofed(self) -> Array:
+        """Spoofed scores, of shape (n_keys, n_spoofed)."""
+        return self.scores[:, self.trials.spoofed]
+
+    def bona_fide(self) -> Row:
+        """Return the row without its spoofed trials."""
+        if (real := ~self.trials.spoofed).all():
+            return self
+        trials = self.trials.bona_fide()
+        return replace(
+            self, trials=trials, scores=self.scores[:, real], speakers=self.speakers[real]
+        )
 
     def write_scores(self, path: PathLike, *, key: int = 0) -> None:
         """Write "enroll probe score" lines, unrounded, as `read_scores` and Kaldi's tools take.
@@ -153,34 +183,36 @@ def _as_cell(value: Any) -> Cell:
     return value if isinstance(value, int | float) else str(value)
 
 
-def trial_fields(trials: Trials) -> dict[str, Any]:
+def trial_fields(trials: Trials, speakers: TrialSpeakers) -> dict[str, Any]:
     """Return the fields that all the rows on some trials share."""
-    speakers = trial_speakers(trials)
     return {"trials": trials, "speakers": speakers.pairs, "knows_speakers": speakers.are_known}
 
 
 def measure(
-    scores: Array, labels: Array, speakers: Array | None, fmr: float, p_target: float
+    scores: Array, trials: Trials, speakers: TrialSpeakers, fmr: float, p_target: float
 ) -> dict[str, Any]:
     """Return the figures of a row, from scores of shape (n_keys, n_trials)."""
     figures = []
     bounds = []
+    is_non_mated = trials.is_non_mated
+    who = speakers.pairs[trials.labels, 1], speakers.pairs[is_non_mated]
     for one in scores:
-        both = one[labels], one[~labels]
+        both = one[trials.labels], one[is_non_mated]
         curve = metrics.error_rates(*both)
         figures.append(
             {
                 "eer": crossing(*curve[1:]),
-                "tmr": metrics.tmr_at_fmr(*both, fmr) if can_show(len(both[1]), fmr) else math.nan,
+                "tmr": _share_accepted(*both, fmr),
                 "min_dcf": lowest_cost(curve, p_target, 1 - p_target),
                 "d_prime": metrics.d_prime(*both),
                 "cllr": metrics.cllr(*both),
                 "min_cllr": lowest_cllr(curve),
+                **_against_spoofs(*both, one[trials.spoofed], fmr),
             }
         )
         found = metrics.Intervals()
-        if speakers is not None:
-            owners, impostors = map(Scores.of, both, (speakers[labels, 1], speakers[~labels]))
+        if speakers.are_known:
+            owners, impostors = map(Scores.of, both, who)
             found = intervals_along(curve, owners, impostors, fmr, p_target)
         bounds.append(astuple(found))
     columns = {name: [one[name] for one in figures] for name in figures[0]}
@@ -191,81 +223,26 @@ def measure(
     return values | {"intervals": intervals, "scores": scores}
 
 
-def tie_notes(rows: Sequence[Row]) -> list[str]:
-    """Return the attainable rates of each row whose EER no threshold comes near."""
-    notes = []
-    for row in rows:
-        both = row.scores[0, row.trials.labels], row.scores[0, ~row.trials.labels]
-        if nearest := rates_around_tie(*both, metrics.error_rates(*both)):
-            pairs = " or ".join(f"{100 * fmr:.2f} / {100 * fnmr:.2f} %" for fmr, fnmr in nearest)
-            notes.append(
-                f"{row.label}: its scores tie, so no threshold comes near its interpolated EER. "
-                f"FMR / FNMR can be {pairs}{' under the first key' * (len(row.scores) > 1)}."
-            )
-    return notes
+def _share_accepted(scores: Array, non_mated: Array, fmr: float) -> float:
+    return metrics.tmr_at_fmr(scores, non_mated, fmr) if can_show(len(non_mated), fmr) else math.nan
 
 
-def general_notes(notes: Sequence[str]) -> list[str]:
-    """Return an evaluation's notes for another table, without those on its own columns."""
-    return [note.replace(SPREADS, ".") for note in notes if not note.endswith(INTERVALS)]
+def _against_spoofs(mated: Array, non_mated: Array, spoofed: Array, fmr: float) -> dict[str, float]:
+    if not len(spoofed):
+        return {}
+    return {
+        "spf_eer": metrics.eer(mated, spoofed),
+        "sasv_eer": metrics.eer(mated, np.concatenate([non_mated, spoofed])),
+        "min_a_dcf": metrics.min_a_dcf(mated, non_mated, spoofed),
+        "spoofs_accepted": _share_accepted(spoofed, non_mated, fmr),
+    }
 
 
 def settings_of(row: Row) -> dict[str, Any]:
     """Return the settings of a row's scheme. Where it sets no m, that is its number of codes."""
-    return {"m": row.m, **row.settings} if row.identity else {}
-
-
-def with_settings(table: Table, rows: Sequence[Row]) -> Table:
-    """Return a table with hidden columns for the kind and the settings of each row's scheme."""
-    each = [settings_of(row) for row in rows]
-    added: dict[str, list[Any]] = {"Family": [row.family for row in rows]}
-    for name in dict.fromkeys(name for settings in each for name in settings):
-        is_taken = name in (*table.columns, "Family", "Source", "Table", "Settings")
-        added[f"{name} (setting)" if is_taken else name] = [one.get(name) for one in each]
-    if any(row.source for row in rows):
-        added["Source"] = [row.source for row in rows]
-    columns = dict(table.columns)
-    for name, values in added.items():
-        kinds = {type(value) for value in values if value is not None}
-        columns[name] = "" if str in kinds else "g" if float in kinds else "d"
-        if str in kinds:
-            added[name] = [None if value is None else str(value) for value in values]
-    more = zip(*added.values(), strict=True)
-    cells = [[*old, *new] for old, new in zip(table.rows, more, strict=True)]
-    return replace(table, columns=columns, rows=cells, hidden=list(added))
+    return {"m": row.m, **row.settings} if row.identity else dict(row.settings)
 
 
 def prefixed(*names: str) -> str:
     """Join the names that `compare` puts in front of a row's."""
     return ": ".join(filter(None, names))
-
-
-def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
-    """Return the table of an evaluation."""
-    columns = {"Scheme": "", "Key": "", "Bytes": "d", "EER %": ".2f", "EER sd": ".2f"}
-    columns |= {"EER low": ".2f", "EER high": ".2f", "TMR %": ".1f", "TMR sd": ".1f"}
-    columns |= {f"minDCF (p={p_target:g})": ".3f", "d′": ".2f", "minCllr": ".3f"}
-    columns |= {"Cllr": ".3f"} if any(row.scenario == OUTSIDE for row in rows) else {}
-    cells: list[list[Cell]] = []
-    for row in rows:
-        rates = [100 * v for v in (row.eer, row.eer_sd, *row.intervals.eer, row.tmr, row.tmr_sd)]
-        costs = (
-            row.min_dcf,
-            row.d_prime,
-            row.min_cllr,
-            row.cllr if row.scenario == OUTSIDE else None,
-        )
-        line = [row.name, row.scenario, row.code_bytes, *rates, *costs]
-        cells.append(line[: len(columns)])
-    used = [text for name, text in SCENARIOS.items() if any(row.scenario == name for row in rows)]
-    telling = "Key" if SCENARIOS["per-user"] in used else "Bytes"
-    table = Table(
-        f"Verification, with TMR at FMR {100 * fmr:g} %",
-        columns,
-        cells,
-        legend={"Scheme": " ".join(["Key", *used])} if used else {},
-        spreads={"EER %": "EER sd", "TMR %": "TMR sd"},
-        intervals={"EER %": ("EER low", "EER high")},
-        brief=["Scheme", telling, "EER %", "EER low", "EER high", "TMR %"],
-    )
-    return with_settings(table, rows)

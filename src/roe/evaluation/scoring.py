@@ -108,6 +108,15 @@ def fitted_maps(schemes: Iterable[Scheme]) -> list[AffineMap]:
     return [affine for scheme in schemes if (affine := scheme.fitted_map)]
 
 
+def map_notes(named: Mapping[str, Scheme]) -> list[str]:
+    """Say which baseline goes with each fitted scheme whose name does not show it."""
+    return [
+        f"{name} has the map that is called {one.fitted_map.name}."
+        for name, one in named.items()
+        if one.fitted_map and one.fitted_map.name not in name
+    ]
+
+
 def baselines(maps: Iterable[AffineMap]) -> dict[str, Cosine]:
     """Return the cosine, plain and after each fitted map."""
     return {BASELINE: Cosine(), **{f"{BASELINE}, {a.name}": Cosine(a) for a in maps}}

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -19,10 +20,11 @@ from roe._checks import Array, real, whole
 from roe._embeddings import blocks
 from roe.errors import DataError, ParameterError
 from roe.evaluation.rows import NO_SPEAKERS, Row
-from roe.metrics.binomial import Scores
+from roe.metrics.binomial import LEVEL, Scores
 from roe.metrics.intervals import threshold_grid
 from roe.metrics.rates import crossing
 
+RESAMPLES = 500
 BLOCK_TRIALS = 2**18
 BLOCK_RESAMPLES = 50
 FEWEST_SPEAKERS = 5
@@ -58,14 +60,15 @@ class Difference:
 
 
 def difference(
-    first: Row, second: Row, *, level: float = 0.95, resamples: int = 500, seed: int = 0
+    first: Row, second: Row, *, level: float = LEVEL, resamples: int = RESAMPLES, seed: int = 0
 ) -> Difference:
     """Test whether two systems' EERs on the same trials differ.
 
     Parameters
     ----------
     first, second : Row
-        Such as ``result[scheme]`` and ``result.baseline``, from one result or two.
+        Such as ``result[scheme]`` and ``result.baseline``, from one result or two. They may differ
+        in `n_enroll`, if they are from one call. Spoofed trials are left out.
     level : float
         Of the interval.
     resamples, seed : int
@@ -81,46 +84,69 @@ def difference(
     >>> roe.evaluation.difference(result[roe.RoE()], result.baseline).p_value < 0.001
     True
     """
-    from scipy.stats import t
-
     if not (isinstance(first, Row) and isinstance(second, Row)):
         raise ParameterError("difference takes two rows, such as result[scheme], result.baseline.")
-    level = real(level, "level", 0, 1)
-    resamples = whole(resamples, "resamples", 20)
-    a = first.trials
-    b = second.trials
-    sides = ("labels", "probe", "enroll")
-    if a is not b and not all(np.array_equal(getattr(a, n), getattr(b, n)) for n in sides):
-        raise DataError(
-            "A paired test needs the same trials in both rows. Give both the same Trials."
-        )
-    if not (known := [row.speakers for row in (first, second) if row.knows_speakers]):
-        raise DataError(NO_SPEAKERS)
-    speakers = min(map(_renumbered, known), key=np.max)
-    tally = Scores.of(first.mated[0], speakers[a.labels, 0]).tally
-    if len(tally.trials_of) < FEWEST_SPEAKERS:
-        raise DataError(f"A paired test needs mated trials of {FEWEST_SPEAKERS} speakers or more.")
-    count = max(tally.effective_speakers, 1.1)
-    draws = draw_counts(speakers.max() + 1, resamples, seed)
-    gaps = _eers(first, speakers, draws, seed) - _eers(second, speakers, draws, seed)
-    gap = first.eer - second.eer
-    error = float(np.nanstd(gaps)) * math.sqrt(count / (count - 1))
-    p_value = float(2 * t.sf(abs(gap) / error, count - 1)) if error else float(gap == 0)
-    margin = error * float(t.ppf((1 + level) / 2, count - 1))
-    return Difference(gap, (gap - margin, gap + margin), p_value, level)
+    bootstrap = Bootstrap(whole(resamples, "resamples", 20), seed)
+    return bootstrap.difference(first, second, real(level, "level", 0, 1))
+
+
+def are_paired(first: Row, second: Row) -> bool:
+    """Tell whether two rows have the same bona fide trials, but for the enrolments' sizes."""
+    if first.trials is second.trials:
+        return True
+    a, b = first.trials.bona_fide(), second.trials.bona_fide()
+    return np.array_equal(a.labels, b.labels) and np.array_equal(a.ids[a.ends()], b.ids[b.ends()])
+
+
+class Bootstrap:
+    """Tests pairs of rows. A row that is in several tests is resampled once."""
+
+    def __init__(self, resamples: int = RESAMPLES, seed: int = 0) -> None:
+        self._resamples = resamples
+        self._seed = seed
+        self._eers = cache(self._resampled)
+
+    def difference(self, first: Row, second: Row, level: float = LEVEL) -> Difference:
+        """Return `difference`."""
+        from scipy.stats import t
+
+        if not are_paired(first, second):
+            raise DataError(
+                "A paired test needs the same trials in both rows. Give both the same Trials."
+            )
+        if not (knowing := [row for row in (second, first) if row.knows_speakers]):
+            raise DataError(NO_SPEAKERS)
+        # Speakers that are inferred from the trials can be more than there really are.
+        known = min(knowing, key=lambda row: len(np.unique(row.speakers)))
+        tally = Scores.of(known.mated[0], known.speakers[known.trials.labels, 0]).tally
+        if len(tally.trials_of) < FEWEST_SPEAKERS:
+            raise DataError(
+                f"A paired test needs mated trials of {FEWEST_SPEAKERS} speakers or more."
+            )
+        count = max(tally.effective_speakers, 1.1)
+        gaps = self._eers(first, known) - self._eers(second, known)
+        gap = first.eer - second.eer
+        error = float(np.nanstd(gaps)) * math.sqrt(count / (count - 1))
+        p_value = float(2 * t.sf(abs(gap) / error, count - 1)) if error else float(gap == 0)
+        margin = error * float(t.ppf((1 + level) / 2, count - 1))
+        return Difference(gap, (gap - margin, gap + margin), p_value, level)
+
+    def _resampled(self, row: Row, known: Row) -> Array:
+        """Return a row's EER in each resample of its keys, and of the speakers of `known`."""
+        row = row.bona_fide()
+        speakers = _renumbered(known.speakers[~known.trials.spoofed])
+        draws = draw_counts(speakers.max() + 1, self._resamples, self._seed)
+        labels = row.trials.labels
+        who = speakers[labels, 0], speakers[~labels]
+        eers = [resampled_eers(one[labels], one[~labels], *who, draws) for one in row.scores]
+        weights = draw_counts(len(eers), self._resamples, self._seed + 1)
+        return np.asarray(np.mean(weights * eers, axis=0))
 
 
 def _renumbered(speakers: Array) -> Array:
     """Number speakers by first appearance, so that their names do not affect the resamples."""
     _, first, which, _ = np.unique_all(speakers)
     return np.argsort(np.argsort(first))[which]
-
-
-def _eers(row: Row, speakers: Array, draws: Array, seed: int) -> Array:
-    labels = row.trials.labels
-    who = speakers[labels, 0], speakers[~labels]
-    eers = [resampled_eers(one[labels], one[~labels], *who, draws) for one in row.scores]
-    return np.asarray(np.mean(draw_counts(len(eers), draws.shape[1], seed + 1) * eers, axis=0))
 
 
 def draw_counts(items: int, resamples: int, seed: int) -> Array:

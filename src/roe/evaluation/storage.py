@@ -13,6 +13,7 @@ import numpy as np
 from roe._checks import Array
 from roe._files import atomic_write, checked_record, reading
 from roe.datasets import Trials
+from roe.datasets.speakers import trial_speakers
 from roe.evaluation.rows import Row, trial_fields
 from roe.metrics import Intervals
 from roe.schemes.identity import Identity
@@ -21,7 +22,8 @@ KIND = "evaluation"
 FORMAT = 1
 LABELS = ("name", "scenario", "family", "settings", "source", "m", "code_bytes", "template_bytes")
 FIGURES = ("eer", "eer_sd", "tmr", "tmr_sd", "min_dcf", "d_prime", "cllr", "min_cllr")
-TRIAL_ARRAYS = ("labels", "ids", "enrolments", "pairs", "speakers", "models")
+SPOOFING = ("spf_eer", "sasv_eer", "min_a_dcf", "spoofs_accepted")
+TRIAL_ARRAYS = ("labels", "spoofed", "ids", "enrolments", "pairs", "speakers", "models")
 TRIAL_LABELS = ("source", "is_drawn", "is_reduced")
 
 
@@ -50,7 +52,7 @@ def read(path: Path) -> tuple[list[Row], list[str], dict[str, Any]]:
         arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
         about = checked_record(str(arrays["roe"]), path, KIND, FORMAT)
         lists = [_trials(arrays, i, record) for i, record in enumerate(about["trials"])]
-        shared = [trial_fields(trials) for trials in lists]
+        shared = [trial_fields(trials, trial_speakers(trials)) for trials in lists]
         rows = [
             _row(record, arrays[f"scores/{i}"], shared[record["trials"]])
             for i, record in enumerate(about["rows"])
@@ -59,7 +61,7 @@ def read(path: Path) -> tuple[list[Row], list[str], dict[str, Any]]:
 
 
 def _row_record(row: Row) -> dict[str, Any]:
-    record = {name: getattr(row, name) for name in (*LABELS, *FIGURES)}
+    record = {name: getattr(row, name) for name in (*LABELS, *FIGURES, *SPOOFING)}
     record["intervals"] = asdict(row.intervals)
     if row.identity:
         record |= {"scheme": row.identity.description.decode(), "weights": row.identity.weights}
@@ -73,7 +75,7 @@ def _row(record: dict[str, Any], scores: Array, shared: dict[str, Any]) -> Row:
     if "scheme" in record:
         identity = Identity(record["scheme"].encode(), record["weights"])
     return Row(
-        **{name: record[name] for name in (*LABELS, *FIGURES)},
+        **{name: record[name] for name in (*LABELS, *FIGURES, *SPOOFING)},
         intervals=Intervals(**{name: tuple(pair) for name, pair in record["intervals"].items()}),
         scheme=identity.builtin() if identity else None,
         identity=identity,

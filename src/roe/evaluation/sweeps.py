@@ -45,9 +45,7 @@ def sweep_lines(
 
 def position(row: Row, setting: str) -> Any:
     """Return a row's place on the axis, or None."""
-    if row.identity is None:
-        return None
-    return row.code_bytes if setting == "bytes" else settings_of(row).get(setting)
+    return row.code_bytes if setting == "bytes" and row.identity else settings_of(row).get(setting)
 
 
 def _separating(family: list[Row], setting: str, swept: set[str]) -> list[str]:
@@ -97,4 +95,4 @@ def _name(line: list[Row], swept: set[str]) -> str:
     name = title(first.family, fixed)
     for setting in following:
         name += f", {setting}=" + "/".join(str(settings_of(row).get(setting)) for row in line)
-    return replace(first, name=prefixed(first.source, name)).label
+    return replace(first, name=prefixed(first.source, name), settings={}).label

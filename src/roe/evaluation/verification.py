@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, by_name, check_in_order, choices, jobs, real, whole
+from roe._checks import by_name, check_in_order, choices, jobs, real, whole
 from roe._embeddings import as_embeddings
 from roe._work import parallel, with_progress
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.datasets.embeddings import as_data
+from roe.datasets.sampling import nested_trials
 from roe.datasets.speakers import (
+    TrialSpeakers,
+    trial_speakers,
     with_given_speakers,
     with_speakers_of,
 )
@@ -25,19 +30,17 @@ from roe.evaluation import scoring
 from roe.evaluation.normalisation import Cohort
 from roe.evaluation.results import Evaluation
 from roe.evaluation.rows import (
-    INTERVALS,
     NO_SPEAKERS,
     OUTSIDE,
     SCENARIOS,
-    SPREADS,
+    SIZE,
     UNPROTECTED,
     Row,
     measure,
     scheme_fields,
-    tabulate,
-    tie_notes,
     trial_fields,
 )
+from roe.evaluation.tabulation import INTERVALS, SPREADS, tabulate, tie_notes
 from roe.experiment.design import Design
 from roe.keys import Key
 from roe.metrics.rates import P_TARGET, as_scores
@@ -46,6 +49,8 @@ from roe.schemes.checks import check_experiment
 from roe.schemes.keyed import Keyed
 from roe.templates.format import stored_size
 
+MOST_NAMED = 40  # speakers, in a note
+
 
 def evaluate(
     data: Embeddings,
@@ -53,6 +58,7 @@ def evaluate(
     trials: Trials | None = None,
     *,
     scenarios: str | Iterable[str] = "stolen",
+    n_enroll: int | Iterable[int] | None = None,
     n_keys: int = 5,
     fmr: float = 1e-3,
     p_target: float = P_TARGET,
@@ -76,7 +82,12 @@ def evaluate(
         By default ``make_trials(data, seed=seed)``.
     scenarios : {"stolen", "per-user"}, or a list of both
         "stolen": the impostor is hashed under the victim's key, as in `verify`. "per-user":
-        everyone uses their own, so the figures measure the keys as well as the voices.
+        everyone uses their own, so the figures measure the keys as well as the voices. A spoof
+        always gets the key of the speaker whom it imitates.
+    n_enroll : int or list of int, optional
+        In place of `trials`: recordings in each enrolment. Each size gets its own rows, on the same
+        speakers and probes, and with each smaller enrolment inside the larger. A note names the
+        speakers who have too few recordings for the largest.
     n_keys : int
         Repeats, each under another key.
     fmr : float
@@ -114,42 +125,42 @@ def evaluate(
     scenarios = choices(scenarios, "scenarios", SCENARIOS)
     keys = experiment_keys(seed, n_keys)
     sides = as_sides(data, probes)
-    trials = make_trials(data, seed=seed) if trials is None else as_trials(trials)
-    trials = with_speakers_of(trials, *sides)
-    design = Design.of(trials, data, sides[-1])
-    shared = trial_fields(trials)
+    lists = [with_speakers_of(one, *sides) for one in _trials(data, trials, n_enroll, seed)]
+    designs = [Design.of(one, data, sides[-1]) for one in lists]
+    speakers = trial_speakers(lists[-1])
     notes = [f"Means over {n_keys} key(s){SPREADS}"]
-    notes += session_notes([data]) if trials.is_drawn else []
+    notes += session_notes([data]) + _left_out(data, lists[-1]) if lists[-1].is_drawn else []
     others = None
     if cohort is not None:
         x = as_embeddings(as_data(cohort, "cohort").embeddings, data.embeddings.shape[1])
         others = Cohort(x, min(whole(cohort_top, "cohort_top", 2), len(x)))
         notes.append(f"Scores are normalised (AS-norm) by the closest {others.top} of {len(x):,}.")
-    used = design.used_rows() if len(sides) == 2 else [np.union1d(*design.used_rows())]
-    notes += check_experiment(
-        named.values(), sides, design.enrolments.members.shape[1], used, cohort
-    )
-    maps = scoring.fitted_maps(named.values())
-    for name, one in named.items():
-        if one.fitted_map and one.fitted_map.name not in name:
-            notes.append(f"{name} has the map that is called {one.fitted_map.name}.")
-    plan: list[tuple[str, Scheme, str]] = [
-        *((name, cosine, UNPROTECTED) for name, cosine in scoring.baselines(maps).items()),
+    largest = designs[-1]
+    used = largest.used_rows() if len(sides) == 2 else [np.union1d(*largest.used_rows())]
+    size = largest.enrolments.members.shape[1]
+    notes += check_experiment(named.values(), sides, size, used, cohort)
+    notes += scoring.map_notes(named)
+    cosines = scoring.baselines(scoring.fitted_maps(named.values()))
+    systems = [
+        *((name, cosine, UNPROTECTED) for name, cosine in cosines.items()),
         *((name, one, scenario) for name, one in named.items() for scenario in scenarios),
     ]
-    options = design, trials.labels, shared, others, keys, fmr, p_target
-    calls = (delayed(_measure)(*run[1:], *options) for run in plan)
-    running = parallel(jobs(n_jobs))(calls)
-    measured = list(with_progress(running, "Evaluating", progress, len(plan)))
+    plan = list(product(systems, zip(lists, designs, strict=True)))
+    measure_one = delayed(_Experiment(speakers, others, keys, fmr, p_target).figures)
+    running = parallel(jobs(n_jobs))(measure_one(*system[1:], *on) for system, on in plan)
+    measured = with_progress(running, "Evaluating", progress, len(plan))
     rows = [
-        Row(name, scenario=scenario, **_described(name, scheme, scenario), **values, **shared)
-        for (name, scheme, scenario), values in zip(plan, measured, strict=True)
+        _row(*system, figures | trial_fields(one, speakers))
+        for (system, (one, _)), figures in zip(plan, measured, strict=True)
     ]
+    if n_enroll is not None:
+        rows = [replace(row, settings={**row.settings, SIZE: row.n_enroll}) for row in rows]
     settings = {
         "data": data.describe(),
         **({} if probes is None else {"probes": probes.describe()}),
         **({} if cohort is None else {"cohort": cohort.describe(), "cohort_top": cohort_top}),
         "schemes": scoring.describe_schemes(named),
+        **({} if n_enroll is None else {SIZE: [one.enrolments.shape[1] for one in lists]}),
         **{"scenarios": scenarios, "n_keys": n_keys, "seed": seed},
     }
     return _result(rows, notes, settings, fmr, p_target)
@@ -186,15 +197,14 @@ def from_scores(
     p_target = real(p_target, "p_target", 0, 1)
     trials = trials if speakers is None else with_given_speakers(trials, speakers)
     check_trials(trials)
-    shared = trial_fields(trials)
-    who = shared["speakers"] if shared["knows_speakers"] else None
+    who = trial_speakers(trials)
     rows = []
     for name, given in by_name(scores, "scores").items():
         check_in_order(given, name)
         if len(values := as_scores(given, name)) != len(trials):
             raise DataError(f"{name} has {len(values):,} scores for {len(trials):,} trials.")
-        figures = measure(values.astype(np.float64)[None], trials.labels, who, fmr, p_target)
-        rows.append(Row(name, None, OUTSIDE, family=name, **figures, **shared))
+        figures = measure(values.astype(np.float64)[None], trials, who, fmr, p_target)
+        rows.append(Row(name, None, OUTSIDE, family=name, **figures, **trial_fields(trials, who)))
     if not rows:
         raise ParameterError('scores needs a system, as in {"PLDA": scores}.')
     notes = [
@@ -209,33 +219,67 @@ def experiment_keys(seed: int, n_keys: int) -> list[Key]:
     return [Key.from_seed(seed).derive(str(i)) for i in range(whole(n_keys, "n_keys", 1))]
 
 
-def _described(name: str, scheme: Scheme, scenario: str) -> dict[str, Any]:
-    return {"scheme": None, "family": name} if scenario == UNPROTECTED else scheme_fields(scheme)
+def _trials(
+    data: Embeddings, given: Trials | None, n_enroll: int | Iterable[int] | None, seed: int
+) -> list[Trials]:
+    """Return the given or the drawn trials: one list for each size of enrolment, smallest first."""
+    if given is not None and n_enroll is not None:
+        raise ParameterError("n_enroll draws trials of its own. Pass either it or trials.")
+    if given is not None:
+        return [as_trials(given)]
+    asked = n_enroll if isinstance(n_enroll, Iterable) else [1 if n_enroll is None else n_enroll]
+    if not (sizes := sorted({whole(size, "n_enroll", 1) for size in asked})):
+        raise ParameterError("n_enroll needs a number of recordings, or several, as in [1, 2, 5].")
+    return [make_trials(data, seed=seed)] if sizes == [1] else nested_trials(data, sizes, seed)
 
 
-def _measure(
-    scheme: Scheme,
-    scenario: str,
-    design: Design,
-    labels: Array,
-    shared: dict[str, Any],
-    cohort: Cohort | None,
-    keys: list[Key],
-    fmr: float,
-    p_target: float,
-) -> dict[str, Any]:
-    keys = keys[:1] if scenario == UNPROTECTED else keys
-    scores = np.empty((len(keys), len(labels)))
-    for i, key in enumerate(keys):
-        if scenario == "per-user":
-            scores[i] = scoring.own_key_scores(design, shared["speakers"], scheme, key, cohort)
-        else:
-            scores[i] = scoring.shared_key_scores(design, scheme, key, cohort)
-    codes = design.enrolments[:1].codes(Keyed(scheme, keys[0], design.dim))
-    sizes = (codes.nbytes,) * 2 if scenario == UNPROTECTED else stored_size(scheme, codes)
-    who = shared["speakers"] if shared["knows_speakers"] else None
-    values = measure(scores, labels, who, fmr, p_target)
-    return values | {"m": codes.shape[1], "code_bytes": sizes[0], "template_bytes": sizes[1]}
+def _left_out(data: Embeddings, trials: Trials) -> list[str]:
+    """Return a note on the speakers who lack the recordings for enrolments of several."""
+    if (size := trials.enrolments.shape[1]) == 1 or trials.speakers is None:
+        return []
+    everyone = np.unique(data.speakers)
+    if not len(missing := np.setdiff1d(everyone, trials.speakers[trials.pairs[trials.labels, 1]])):
+        return []
+    names = ", ".join(missing[:MOST_NAMED]) + (" and others" if len(missing) > MOST_NAMED else "")
+    return [
+        f"{len(missing):,} of {len(everyone):,} speakers are left out of the mated trials, which "
+        f"take {size} recordings and another in a further group: {names}."
+    ]
+
+
+@dataclass(frozen=True)
+class _Experiment:
+    """What all the rows of an evaluation share."""
+
+    speakers: TrialSpeakers
+    cohort: Cohort | None
+    keys: list[Key]
+    fmr: float
+    p_target: float
+
+    def figures(
+        self, scheme: Scheme, scenario: str, trials: Trials, design: Design
+    ) -> dict[str, Any]:
+        """Return one row's scores, figures and sizes."""
+        keys = self.keys[:1] if scenario == UNPROTECTED else self.keys
+        scores = np.empty((len(keys), len(trials)))
+        for i, key in enumerate(keys):
+            if scenario == "per-user":
+                scores[i] = scoring.own_key_scores(
+                    design, self.speakers.pairs, scheme, key, self.cohort
+                )
+            else:
+                scores[i] = scoring.shared_key_scores(design, scheme, key, self.cohort)
+        codes = design.enrolments[:1].codes(Keyed(scheme, keys[0], design.dim))
+        sizes = (codes.nbytes,) * 2 if scenario == UNPROTECTED else stored_size(scheme, codes)
+        values = measure(scores, trials, self.speakers, self.fmr, self.p_target)
+        return values | {"m": codes.shape[1], "code_bytes": sizes[0], "template_bytes": sizes[1]}
+
+
+def _row(name: str, scheme: Scheme, scenario: str, fields: dict[str, Any]) -> Row:
+    if scenario == UNPROTECTED:
+        return Row(name, None, scenario, family=name, **fields)
+    return Row(name, scenario=scenario, **scheme_fields(scheme), **fields)
 
 
 def _result(
@@ -246,9 +290,9 @@ def _result(
     p_target: float,
 ) -> Evaluation:
     trials = rows[0].trials
-    mated = int(trials.labels.sum())
     general = [
-        f"{mated:,} mated and {len(trials) - mated:,} non-mated trials.",
+        f"{trials.labels.sum():,} mated and {trials.is_non_mated.sum():,} non-mated trials"
+        + (f", and {trials.spoofed.sum():,} spoofed ones." if trials.spoofed.any() else "."),
         INTERVALS if rows[0].knows_speakers else NO_SPEAKERS,
     ]
     if math.isnan(rows[0].tmr):

@@ -7,6 +7,7 @@ from roe.metrics.disclosure import Zebra, zebra
 from roe.metrics.intervals import Intervals, confidence_intervals, threshold_intervals
 from roe.metrics.likelihood import cllr, min_cllr
 from roe.metrics.rates import d_prime, eer, error_rates, min_dcf, threshold_at_fmr, tmr_at_fmr
+from roe.metrics.spoofing import min_a_dcf
 
 __all__ = [
     "Intervals",
@@ -16,6 +17,7 @@ __all__ = [
     "d_prime",
     "eer",
     "error_rates",
+    "min_a_dcf",
     "min_cllr",
     "min_dcf",
     "threshold_at_fmr",

@@ -40,7 +40,7 @@ _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "≤": r"$\leq$",
     "×": r"$\times$",
 }
-_EMS = dict.fromkeys(" .,:;'!-()[]fijlrt", 0.38) | dict.fromkeys("mw%=±+<>&@#", 0.9)
+_EMS = dict.fromkeys(" .,:;'!()[]fijlrt", 0.38) | dict.fromkeys("mw%=±×+-<>&@#", 0.9)
 _EMS |= dict.fromkeys("MW", 1.1)
 
 
@@ -139,7 +139,7 @@ def _column(table: Table, name: str, within: set[str]) -> _Column:
             return f"{value} [{low}, {high}]"
         if spread in within and row[spread] is not None:
             return f"{value} ± {table.formatted(row, spread)}"
-        return one_line(value)
+        return re.sub(r"e-0*", "×10^-", value) if table.columns[name] else one_line(value)
 
     return _Column(one_line(name), list(map(cell, table)), not table.columns[name])
 
@@ -188,10 +188,16 @@ def _cell(column: _Column, text: str) -> str:
     if text == "-":
         return "--"
     if not column.is_text:
-        return text.replace("±", _ESCAPES["±"]).replace("-", "$-$")
+        return re.sub(r"×10\^-\d+|[-+±]", lambda found: _as_mathematics(found[0]), text)
     if column.wraps and _width(text) > column.room:
         return rf"\raggedright {_breakable(text)}"
     return escape_latex(text)
+
+
+def _as_mathematics(sign: str) -> str:
+    if sign.startswith("×"):
+        return rf"${{\times}}10^{{{sign.partition('^')[2]}}}$"
+    return _ESCAPES.get(sign, f"${sign}$")
 
 
 def _heading_lines(column: _Column) -> list[str]:
@@ -205,8 +211,8 @@ def _heading_lines(column: _Column) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    """Split a text where a line may break, which is not before a per cent sign."""
-    return re.findall(r"\S+(?: %,?(?!\S))?", text)
+    """Split a text where a line may break, and keep a short word with its per cent sign."""
+    return re.findall(r"\S{1,4} %,?(?!\S)|\S+", text)
 
 
 def _pieces(word: str) -> list[str]:

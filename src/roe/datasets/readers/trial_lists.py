@@ -24,6 +24,7 @@ def read_trials(
     *,
     models: PathLike | Mapping[str, Sequence[str]] | None = None,
     columns: Columns | None = None,
+    spoofs: bool = False,
 ) -> Trials:
     """Read a trial list.
 
@@ -32,14 +33,17 @@ def read_trials(
     path : str or path
         UTF-8 text in the layout of VoxCeleb, Kaldi, ESPnet, NIST SRE or ASVspoof, or under a header
         that names the columns label, enroll and probe. Labels are 1/0, target/nontarget, tgt/imp or
-        true/false. Spoofed trials are left out, with a warning. If a list names a side b, each
-        probe's id ends in its side, as in "call01-a".
+        true/false, or spoof. If a list names a side b, each probe's id ends in its side, as in
+        "call01-a".
     models : path or mapping, optional
         For trials that name a model: its recordings. A file has a model and one or more of its
         recordings on each line, as Kaldi's spk2utt does.
     columns : list or mapping, optional
         For any other layout: ``["enroll", None, "probe", "label"]``, or by heading or number,
         ``{"Model": "enroll", "Segment": "probe", "Truth": "label"}``. "side" is optional.
+    spoofs : bool
+        Whether to keep spoofed trials, as a third kind. Otherwise a warning says that they are
+        left out.
 
     Returns
     -------
@@ -51,27 +55,32 @@ def read_trials(
         raise DataError(f"{path}: more than one column could be the labels. {advice('label')}")
     labels, ids, pairs, _ = listings[0]
     source = path.name
-    if spoofed := int(np.sum(labels == SPOOFED)):
-        warnings.warn(f"{path}: {spoofed:,} spoofed trial(s) are set aside.", stacklevel=2)
-        source += f", less {spoofed:,} spoofed trial(s)"
+    left_out = 0 if spoofs else int(np.sum(labels == SPOOFED))
+    if left_out:
+        message = f"{path}: {left_out:,} spoofed trial(s) are set aside. spoofs=True keeps them."
+        warnings.warn(message, stacklevel=2)
+        source += f", less {left_out:,} spoofed trial(s)"
         labels, pairs = labels[labels != SPOOFED], pairs[labels != SPOOFED]
-    keys = _keys(pairs, len(ids))
-    mated = np.sort(keys[labels == 1])
-    non_mated = np.sort(keys[labels != 1])
-    is_also_mated = np.searchsorted(mated, non_mated, "right") > np.searchsorted(mated, non_mated)
-    if len(clashes := np.unique(non_mated[is_also_mated])):
-        raise DataError(
-            f"{path} has trials that are both mated and non-mated. If another column tells them "
-            "apart, pass it as 'side' in columns=:"
-            + some([" ".join(ids[list(divmod(key, len(ids)))]) for key in clashes[:21]])
-        )
+    _check_one_label_each(path, labels, ids, pairs)
     trials = Trials._compact(labels == 1, ids, np.arange(len(ids))[:, None], pairs, source)
-    trials.is_reduced = spoofed > 0
+    trials = trials.replace(spoofed=labels == SPOOFED, is_reduced=left_out > 0)
     if models is None:
         return trials
     if not isinstance(models, Mapping):
         models = _read_models(as_path(models, "models"), set(ids[np.unique(pairs[:, 0])].tolist()))
     return trials.with_models(models)
+
+
+def _check_one_label_each(path: Path, labels: Array, ids: Array, pairs: Array) -> None:
+    keys = _keys(pairs, len(ids))
+    # Sorted by pair and then by label, a pair's two labels are neighbours.
+    keys, kinds = np.divmod(np.sort(4 * keys + (labels - SPOOFED).astype(int)), 4)
+    if len(clashes := np.unique(keys[1:][(np.diff(keys) == 0) & (np.diff(kinds) != 0)])):
+        raise DataError(
+            f"{path} has trials that are both mated and non-mated, or both bona fide and spoofed. "
+            "If another column tells them apart, pass it as 'side' in columns=:"
+            + some([" ".join(ids[list(divmod(key, len(ids)))]) for key in clashes[:21]])
+        )
 
 
 def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = None) -> Array:
