@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 from roe._checks import Array
-from roe.audio.inference import inference, one_thread
+from roe._inference import inference, one_thread
 from roe.errors import DependencyError
 
 FRAME = 512  # samples for each probability

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import torch
 
 from roe._checks import Array, import_torchaudio, shown
-from roe.audio.inference import inference, one_thread
+from roe._inference import inference, one_thread
 from roe.audio.waves import SAMPLE_RATE
 from roe.errors import ModelError, ParameterError
 

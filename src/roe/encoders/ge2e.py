@@ -18,7 +18,7 @@ import torch
 from torch.nn import functional
 
 from roe._checks import Array, PathLike, as_path
-from roe.audio.inference import one_thread
+from roe._inference import one_thread
 from roe.audio.steps import level, remove_offset
 from roe.audio.waves import SAMPLE_RATE
 from roe.encoders.checkpoints import as_weights, read_pinned

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from roe._checks import Array
-from roe.audio.inference import inference
+from roe._inference import inference
 from roe.audio.waves import SAMPLE_RATE
 from roe.encoders.base import PiecewiseEncoder
 from roe.errors import ParameterError

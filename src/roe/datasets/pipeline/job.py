@@ -164,6 +164,6 @@ class Job:
         """Give a file one core, so that no worker waits on another."""
         if not self.is_parallel:
             return nullcontext()
-        from roe.audio.inference import one_thread  # here, because it loads torch
+        from roe._inference import one_thread  # here, because it loads torch
 
         return one_thread()

@@ -32,7 +32,7 @@ def test_lstms_run_on_one_thread_and_other_threads_do_not_notice(ge2e, speech):
 def test_full_precision_on_cuda_leaves_the_callers_settings_alone():
     code = """
 import torch
-from roe.audio.inference import inference
+from roe._inference import inference
 b = torch.backends
 b.fp32_precision, b.cudnn.deterministic = "tf32", True
 def show(): print(b.cudnn.conv.fp32_precision, b.cuda.matmul.fp32_precision, b.cudnn.deterministic)
