@@ -28,6 +28,7 @@ BENCHMARKS = {
     "rawnet3": encoders.rawnet3,
     "trials": experiments.trials,
     "spoofs": experiments.spoofs,
+    "network": experiments.network,
     "scaling": experiments.scaling,
     "memory": experiments.memory,
     "calibrate": releases.calibrate,

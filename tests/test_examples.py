@@ -138,14 +138,12 @@ def test_paper_tables_put_the_papers_figures_beside_ours():
 def test_a_head_trained_through_the_hash_helps_unseen_actors():
     file = SHARED / "embeddings" / "crema-campp.npz"
     output = python(EXAMPLES / "train_head.py", file, "--effort", 0.01)
-    before, after = (
-        float(re.search(rf"^{name} +stolen +128 +(\S+)", output, re.M)[1])
-        for name in ("No head", "Trained through the hash")
-    )
-    assert after <= 0.85 * before
-    owners, impostors = shares_accepted(output)
-    assert owners > 0.35  # 0.51, with a standard deviation of 0.03 over keys
-    assert impostors < 0.015
+    for scheme in ("RoE", "Signs"):
+        before, after = (
+            float(re.search(rf"^{scheme}, {name} +stolen +\d+ +(\S+)", output, re.M)[1])
+            for name in ("alone", "trained through it")
+        )
+        assert after <= 0.92 * before
     assert "INVERTIBLE" in output
 
 

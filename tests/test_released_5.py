@@ -68,3 +68,22 @@ def test_a_saved_result_opens_whole():
     custom = result[ReliableBits(), "stolen"]
     eers = map(roe.metrics.eer, custom.mated, custom.non_mated)
     assert np.mean(list(eers)) == pytest.approx(custom.eer)
+
+
+def released_network():
+    from torch import nn
+
+    return nn.Sequential(nn.Linear(32, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 6))
+
+
+def test_a_fitted_network_opens_whole_with_its_template_and_point(tmp_path):
+    expected = VECTORS["network"]
+    fitted = roe.Fitted.load(RELEASED / "fitted-4.json", module=released_network())
+    point = roe.OperatingPoint.load(RELEASED / "point-4-network.json", module=released_network())
+    assert (fitted.digest, point.scheme) == (expected["digest"], fitted)
+    assert fitted.fitted_map(VOICE).tolist() == pytest.approx(expected["outputs"], abs=1e-5)
+    template = bytes.fromhex(expected["template"])
+    decision = roe.verify(template, VOICE + 9, KEY, threshold=point, context="a")
+    assert decision.score == pytest.approx(expected["score"], abs=1e-4)
+    fitted.save(tmp_path / "again")
+    assert (tmp_path / "again").read_text() == (RELEASED / "fitted-4.json").read_text()

@@ -44,6 +44,24 @@ def spoofs(_):
     race("evaluate, 1,000,000 trials with spoofs", partial(work, spoofed), partial(work, plain), 2)
 
 
+def network(_):
+    """Evaluate a fitted network, against mapping the embeddings by hand and evaluating those."""
+    from torch import nn, no_grad, tensor
+
+    module = nn.Sequential(nn.Linear(256, 1024), nn.GELU(), nn.Linear(1024, 256))
+    for n in (1000, 20_000):
+        train, test = speakers(n).split_speakers()
+        fitted = roe.fit(roe.DenseRoE(), train, module)
+
+        def by_hand(test=test):
+            with no_grad():
+                outputs = module(tensor(test.embeddings))
+            roe.evaluate(roe.datasets.Embeddings(outputs, speakers=test.speakers), roe.DenseRoE())
+
+        work = partial(roe.evaluate, test, fitted)
+        race(f"evaluate a network, {len(test):,} embeddings", work, by_hand, 3)
+
+
 def scaling(_):
     """Show that time is linear and memory bounded."""
     data = speakers(10_000)

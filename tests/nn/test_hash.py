@@ -177,8 +177,7 @@ def test_what_the_layer_refuses():
         "constant or not finite": lambda: layer(x / 0),
         "is constant": lambda: layer.score(x, 0 * x),
         "use score_all": lambda: layer.score(x, x[:2]),
-        "cannot follow a subclass": lambda: roe.nn.Hash(type("A", (roe.RoE,), {})(), KEY, 192),
-        "Hash takes an instance": lambda: roe.nn.Hash(roe.BioHash(), KEY, 192),
+        "A scheme is an instance": lambda: roe.nn.Hash(roe.BioHash, KEY, 192),
     }
     for cause, call in cases.items():
         with pytest.raises(roe.RoeError, match=cause):
@@ -261,26 +260,7 @@ def test_fit_takes_the_weights_that_a_layer_uses_and_leaves_its_mode(wrap):
     np.testing.assert_allclose(fitted.fitted_map(data.embeddings), expected, rtol=1e-4, atol=1e-4)
 
 
-def hooked(register, hook):
-    layer = torch.nn.Linear(64, 32)
-    getattr(layer, register)(hook)
-    return layer
-
-
 def test_fit_takes_a_layer_whose_hook_only_watches():
-    layer = hooked("register_forward_hook", lambda *_: None)
+    layer = torch.nn.Linear(64, 32)
+    layer.register_forward_hook(lambda *_: None)
     assert roe.fit(roe.DenseRoE(), population(), layer).matrix.shape == (64, 32)
-
-
-@pytest.mark.parametrize(
-    ("layer", "cause"),
-    [
-        (torch.nn.Linear(8, 4), r"is a Linear\(8, 4\).* need a Linear\(64, n\)"),
-        (torch.nn.Sequential(torch.nn.Tanh()), "only a plain Linear, not this Sequential"),
-        (hooked("register_forward_hook", lambda _, x, y: y.relu()), "a hook or a subclass"),
-        (hooked("register_forward_pre_hook", lambda _, x: x[0].add_(1)), "a hook or a subclass"),
-    ],
-)
-def test_fit_refuses_another_module(layer, cause):
-    with pytest.raises(roe.RoeError, match=cause):
-        roe.fit(roe.DenseRoE(), population(), layer)

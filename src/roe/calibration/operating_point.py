@@ -52,7 +52,7 @@ class OperatingPoint:
     n_enroll, n_speakers, n_non_mated, dim : int
         Recordings in each enrolment, speakers, impostors' scores, and the embeddings' dimension.
     scheme : Scheme or None
-        None for a custom scheme that `load` was not given.
+        None for a custom scheme or a network that `load` was not given.
     encoder : str or None
         The id of the encoder behind the data; None if the data did not name one.
     notes : tuple of str
@@ -184,7 +184,9 @@ class OperatingPoint:
         write_record(as_path(path), "operating point", FORMAT, record)
 
     @classmethod
-    def load(cls, path: PathLike, scheme: Scheme | None = None) -> OperatingPoint:
+    def load(
+        cls, path: PathLike, scheme: Scheme | None = None, module: Any = None
+    ) -> OperatingPoint:
         """Return the point that `save` wrote.
 
         Parameters
@@ -194,6 +196,8 @@ class OperatingPoint:
         scheme : Scheme, optional
             A custom scheme, for `adapt`, `rates` or a `Verifier`. If it is fitted, the one given
             to `fit` will do.
+        module : torch.nn.Module, optional
+            Likewise for a fitted network: a module with its architecture, as in `Fitted.load`.
         """
         with json_record(as_path(path), "operating point", FORMAT) as record:
             values: dict[str, Any] = {"description": record.pop("description")}
@@ -204,13 +208,16 @@ class OperatingPoint:
             for name, kind in NESTED.items():  # earlier formats lack these
                 if nested := record.pop(name, None):
                     values[name] = kind.from_record(nested)
+            remedy = "OperatingPoint.load(path, scheme=...)"
             try:
                 whole_scheme = scheme
                 if fitted := record.pop("scheme"):
-                    whole_scheme = fitted_from_record(fitted, scheme, "")
-                values["scheme"] = Identity(values["description"].encode()).scheme(whole_scheme, "")
+                    whole_scheme = fitted_from_record(fitted, scheme, module, remedy)
+                values["scheme"] = Identity(values["description"].encode()).scheme(
+                    whole_scheme, remedy
+                )
             except TemplateError:
-                if scheme is not None:
+                if scheme is not None or module is not None:
                     raise
                 values["scheme"] = None
             values["threshold"] = real(record.pop("threshold"), f"{path}: threshold")
@@ -221,7 +228,7 @@ class OperatingPoint:
                 numbers = np.array(record[name], float).reshape(shape).tolist()
                 values[name] = tuple(numbers) if isinstance(numbers, list) else numbers
             point = cls(**values)
-        if scheme and (other := difference(point, values["scheme"], point.dim)):
+        if point.scheme and (other := difference(point, point.scheme, point.dim)):
             raise TemplateError(f"{path} was calibrated for {other}. Calibrate again.")
         return point
 
@@ -272,7 +279,10 @@ class OperatingPoint:
 def scheme_of(point: OperatingPoint) -> Scheme:
     """Return a point's scheme, which is missing if a custom one was not given to `load`."""
     if point.scheme is None:
-        raise ParameterError("This needs the scheme: OperatingPoint.load(path, scheme=...).")
+        raise ParameterError(
+            "This needs the scheme. Give OperatingPoint.load a custom one as scheme=, and "
+            "a fitted network's architecture as module=."
+        )
     return point.scheme
 
 

@@ -19,7 +19,6 @@ from roe.evaluation.scoring import (
     Schemes,
     baselines,
     describe_schemes,
-    fitted_maps,
     name_schemes,
 )
 from roe.evaluation.verification import experiment_keys
@@ -115,7 +114,7 @@ def identify(
     for gallery in galleries:
         probes = _probes(sessions, gallery)
         check_mated_are_distinct(data, data, gallery[:, None], np.c_[speakers[probes], probes])
-    rows = {**baselines(fitted_maps(named.values())), **named}
+    rows = {**baselines(named.values()), **named}
     running = parallel(jobs(n_jobs))(
         delayed(_cmc)(data.embeddings, speakers, sessions, gallery, scheme, key)
         for scheme in rows.values()

@@ -16,10 +16,10 @@ from roe.errors import ParameterError
 from roe.evaluation.normalisation import Cohort
 from roe.experiment.design import Cosine, Design, Enrolments, Keys
 from roe.keys import Key
-from roe.schemes.affine import AffineMap
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.checks import check_scheme
 from roe.schemes.description import Description, title
+from roe.schemes.fitted import Fitted
 from roe.schemes.keyed import Keyed
 
 Schemes: TypeAlias = Scheme | Iterable[Scheme] | Mapping[str, Scheme]
@@ -103,11 +103,6 @@ def name_schemes(schemes: Schemes) -> dict[str, Scheme]:
     return named
 
 
-def fitted_maps(schemes: Iterable[Scheme]) -> list[AffineMap]:
-    """Return the maps of those schemes that have one."""
-    return [affine for scheme in schemes if (affine := scheme.fitted_map)]
-
-
 def map_notes(named: Mapping[str, Scheme]) -> list[str]:
     """Say which baseline goes with each fitted scheme whose name does not show it."""
     return [
@@ -117,9 +112,11 @@ def map_notes(named: Mapping[str, Scheme]) -> list[str]:
     ]
 
 
-def baselines(maps: Iterable[AffineMap]) -> dict[str, Cosine]:
-    """Return the cosine, plain and after each fitted map."""
-    return {BASELINE: Cosine(), **{f"{BASELINE}, {a.name}": Cosine(a) for a in maps}}
+def baselines(schemes: Iterable[Scheme]) -> dict[str, Scheme]:
+    """Return the cosine: plain, and after the map of each fitted scheme."""
+    maps = {one.fitted_map.name: one.fitted_map for one in schemes if one.fitted_map}
+    after = {f"{BASELINE}, {name}": Fitted(Cosine(), one) for name, one in maps.items()}
+    return {BASELINE: Cosine(), **after}
 
 
 def describe_schemes(schemes: Mapping[str, Scheme]) -> dict[str, Any]:

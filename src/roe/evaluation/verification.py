@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,10 @@ from numpy.typing import ArrayLike
 
 from roe._checks import by_name, check_in_order, choices, jobs, real, whole
 from roe._embeddings import as_embeddings
-from roe._work import parallel, with_progress
 from roe.datasets import Embeddings, Trials, make_trials
 from roe.datasets.embeddings import as_data
 from roe.datasets.sampling import nested_trials
 from roe.datasets.speakers import (
-    TrialSpeakers,
     trial_speakers,
     with_given_speakers,
     with_speakers_of,
@@ -37,17 +34,14 @@ from roe.evaluation.rows import (
     UNPROTECTED,
     Row,
     measure,
-    scheme_fields,
     trial_fields,
 )
+from roe.evaluation.running import Rules, System, TrialSet, run
 from roe.evaluation.tabulation import INTERVALS, SPREADS, tabulate, tie_notes
 from roe.experiment.design import Design
 from roe.keys import Key
 from roe.metrics.rates import P_TARGET, as_scores
-from roe.schemes import Scheme
 from roe.schemes.checks import check_experiment
-from roe.schemes.keyed import Keyed
-from roe.templates.format import stored_size
 
 MOST_NAMED = 40  # speakers, in a note
 
@@ -117,8 +111,6 @@ def evaluate(
     >>> result[roe.DenseRoE()].eer < 1.1 * result.baseline.eer
     True
     """
-    from joblib import delayed
-
     named = scoring.name_schemes(schemes)
     fmr = real(fmr, "fmr", 0, 1)
     p_target = real(p_target, "p_target", 0, 1)
@@ -140,19 +132,17 @@ def evaluate(
     size = largest.enrolments.members.shape[1]
     notes += check_experiment(named.values(), sides, size, used, cohort)
     notes += scoring.map_notes(named)
-    cosines = scoring.baselines(scoring.fitted_maps(named.values()))
     systems = [
-        *((name, cosine, UNPROTECTED) for name, cosine in cosines.items()),
-        *((name, one, scenario) for name, one in named.items() for scenario in scenarios),
+        *(
+            System(name, one, UNPROTECTED)
+            for name, one in scoring.baselines(named.values()).items()
+        ),
+        *(System(name, one, scenario) for name, one in named.items() for scenario in scenarios),
     ]
-    plan = list(product(systems, zip(lists, designs, strict=True)))
-    measure_one = delayed(_Experiment(speakers, others, keys, fmr, p_target).figures)
-    running = parallel(jobs(n_jobs))(measure_one(*system[1:], *on) for system, on in plan)
-    measured = with_progress(running, "Evaluating", progress, len(plan))
-    rows = [
-        _row(*system, figures | trial_fields(one, speakers))
-        for (system, (one, _)), figures in zip(plan, measured, strict=True)
+    tests = [
+        TrialSet(one, speakers, design, others) for one, design in zip(lists, designs, strict=True)
     ]
+    rows = run(systems, tests, Rules(keys, fmr, p_target), jobs(n_jobs), progress)
     if n_enroll is not None:
         rows = [replace(row, settings={**row.settings, SIZE: row.n_enroll}) for row in rows]
     settings = {
@@ -245,41 +235,6 @@ def _left_out(data: Embeddings, trials: Trials) -> list[str]:
         f"{len(missing):,} of {len(everyone):,} speakers are left out of the mated trials, which "
         f"take {size} recordings and another in a further group: {names}."
     ]
-
-
-@dataclass(frozen=True)
-class _Experiment:
-    """What all the rows of an evaluation share."""
-
-    speakers: TrialSpeakers
-    cohort: Cohort | None
-    keys: list[Key]
-    fmr: float
-    p_target: float
-
-    def figures(
-        self, scheme: Scheme, scenario: str, trials: Trials, design: Design
-    ) -> dict[str, Any]:
-        """Return one row's scores, figures and sizes."""
-        keys = self.keys[:1] if scenario == UNPROTECTED else self.keys
-        scores = np.empty((len(keys), len(trials)))
-        for i, key in enumerate(keys):
-            if scenario == "per-user":
-                scores[i] = scoring.own_key_scores(
-                    design, self.speakers.pairs, scheme, key, self.cohort
-                )
-            else:
-                scores[i] = scoring.shared_key_scores(design, scheme, key, self.cohort)
-        codes = design.enrolments[:1].codes(Keyed(scheme, keys[0], design.dim))
-        sizes = (codes.nbytes,) * 2 if scenario == UNPROTECTED else stored_size(scheme, codes)
-        values = measure(scores, trials, self.speakers, self.fmr, self.p_target)
-        return values | {"m": codes.shape[1], "code_bytes": sizes[0], "template_bytes": sizes[1]}
-
-
-def _row(name: str, scheme: Scheme, scenario: str, fields: dict[str, Any]) -> Row:
-    if scenario == UNPROTECTED:
-        return Row(name, None, scenario, family=name, **fields)
-    return Row(name, scenario=scenario, **scheme_fields(scheme), **fields)
 
 
 def _result(

@@ -13,15 +13,20 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import NOBODY, average, renumber, rows_by_label, unit
+from roe._embeddings import NOBODY, average, blocks, renumber, rows_by_label, unit
 from roe.datasets.embeddings import Embeddings
 from roe.datasets.trials import Trials
 from roe.datasets.validation import check_mated_are_distinct, check_trials
 from roe.keys import Key
 from roe.matching.base import Matcher, fast_forms
-from roe.schemes.affine import AffineMap
 from roe.schemes.base import Scheme
 from roe.schemes.keyed import Keyed
+from roe.schemes.maps import FittedMap
+
+# A matrix product scores all pairs as quickly as 1 in DENSE of them are scored one by one.
+DENSE = 16
+MOST_PAIRS = 2**22
+CACHED_VALUES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,16 @@ class Enrolments:
     def averages(self) -> Array:
         """Return the voice that each enrolment stands for."""
         return average(self.x, self.members)
+
+    def after(self, fitted_map: FittedMap, inner: Scheme) -> Enrolments:
+        """Return what the scheme behind a map enrols: each average, or else each recording."""
+        if inner.enrolls_average:
+            return Enrolments(fitted_map(self.averages()), np.arange(len(self))[:, None])
+        return Enrolments(_mapped(self.x, self.used_rows(), fitted_map), self.members)
+
+    def used_rows(self) -> Array:
+        """Return the rows of `x` that are enrolled."""
+        return np.unique(self.members[self.members != NOBODY])
 
     def codes(self, keyed: Keyed) -> Array:
         """Return the codes of all, under one key."""
@@ -83,13 +98,29 @@ class Design:
 
     def used_rows(self) -> tuple[Array, Array]:
         """Return the rows that are enrolled, and the rows of `probes` that are tried."""
+        return self.enrolments.used_rows(), np.unique(self.pairs[:, 1])
+
+    def after(self, fitted_map: FittedMap, inner: Scheme) -> Design:
+        """Return the trials as the scheme behind a map gets them, mapping each recording once."""
+        enrolled, tried = self.used_rows()
         members = self.enrolments.members
-        return np.unique(members[members != NOBODY]), np.unique(self.pairs[:, 1])
+        if members.shape[1] == 1 and self.enrolments.x is self.probes:
+            x = _mapped(self.probes, np.union1d(enrolled, tried), fitted_map)
+            return Design(Enrolments(x, members), x, self.pairs)
+        probes = _mapped(self.probes, tried, fitted_map)
+        return Design(self.enrolments.after(fitted_map, inner), probes, self.pairs)
 
     def scores(self, keyed: Keyed, codes: Array | None = None) -> Array:
         """Score every trial with its probe under a key. By default so are the enrolments' codes."""
         codes = self.enrolments.codes(keyed) if codes is None else codes
         return keyed.score_listed(codes, self.probes, *self.pairs.T)
+
+
+def _mapped(x: Array, rows: Array, fitted_map: FittedMap) -> Array:
+    """Map some rows, and leave zeros in place of the others."""
+    out = np.zeros((len(x), fitted_map.shape[1]), np.float32)
+    out[rows] = fitted_map(x[rows])
+    return out
 
 
 @dataclass(frozen=True)
@@ -107,13 +138,11 @@ class Keys:
 
 @dataclass(frozen=True)
 class Cosine(Scheme):
-    """The unprotected cosine, perhaps after a fitted map, as a scheme that hides nothing."""
-
-    affine: AffineMap | None = None
+    """The unprotected cosine, as a scheme that hides nothing."""
 
     def hash_with(self, x: Any, parameters: Any) -> Array:
         """Return the embeddings themselves."""
-        return self.affine(x) if self.affine else np.asarray(x, np.float32)
+        return np.asarray(x, np.float32)
 
     @fast_forms(lambda self: _CosineMatcher())
     def match(self, a: Array, b: Array) -> Any:
@@ -130,3 +159,12 @@ class _CosineMatcher(Matcher):
 
     def grid(self, a: Array, b: Array) -> Array:
         return np.asarray(unit(a) @ unit(b).T)
+
+    def listed(self, a: Array, b: Array, left: Array, right: Array) -> Array:
+        if len(a) * len(b) <= min(DENSE * len(left), MOST_PAIRS):
+            return np.asarray(self.grid(a, b)[left, right])
+        products = np.empty(len(left))
+        for some in blocks(len(left), a.shape[1], CACHED_VALUES):
+            products[some] = np.einsum("ij,ij->i", a[left[some]], b[right[some]], dtype=float)
+        aa, bb = (np.einsum("ij,ij->i", one, one, dtype=float) for one in (a, b))
+        return np.asarray(products / np.sqrt(aa[left] * bb[right]))

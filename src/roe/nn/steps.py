@@ -26,7 +26,7 @@ def scaled(rows: Tensor) -> Tensor:
 
     A row that is not finite becomes NaN throughout, and so does its gradient.
     """
-    peak = rows.detach().abs().amax(dim=1, keepdim=True)
+    peak = rows.detach().abs().amax(dim=-1, keepdim=True)
     lift = torch.where(peak < TINY, 1 / TINY, 1.0).to(peak)  # a subnormal number has no exponent
     power = ((peak * lift).view(torch.int32) & EXPONENT_BITS).view(torch.float32)
     return rows * lift / torch.where(peak.isfinite(), power, torch.nan)

@@ -97,6 +97,8 @@ def audit(
     Audit
     """
     whole(as_data(data).embeddings.shape[1], "dim", 2, MAX_DIM)
+    if fitted_map := as_scheme(scheme).fitted_map:
+        whole(fitted_map.shape[1], "The map's outputs", 2, MAX_DIM)
     n_enroll = whole(n_enroll, "n_enroll", 1)
     data = _enrollable(data, n_enroll)
     effort = real(effort, "effort", 0, 100)

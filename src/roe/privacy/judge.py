@@ -13,6 +13,8 @@ from roe.privacy.people import People
 from roe.privacy.prior import with_zeros
 from roe.schemes.keyed import Keyed
 
+GAIN = 0.15
+MOST_VICTIMS = 0.75
 TIE = 0.003  # a difference of cosines within which the earlier method is chosen
 
 
@@ -31,6 +33,8 @@ class Attack:
         Which of several methods made the estimates.
     cosines : ndarray of shape (n_victims,)
         Each victim's cosine.
+    recovers : bool
+        Whether it does clearly better than guessing the average voice.
     """
 
     cosine: float
@@ -39,10 +43,15 @@ class Attack:
     unprotected: float
     method: str
     cosines: Array = field(repr=False, compare=False)
+    recovers: bool
 
 
 class Judge:
-    """Knows the truth and the thresholds. Estimates are of `people.victims`, in order."""
+    """Knows the truth and the thresholds. Estimates are of `people.victims`, in order.
+
+    A map's outputs can have a large part in common, which any guess gets right. So their cosines to
+    the truth are taken from a `centre`.
+    """
 
     def __init__(
         self,
@@ -51,20 +60,27 @@ class Judge:
         renewed: Keyed,
         threshold: float,
         plain_threshold: float,
+        centre: Array | float = 0,
     ) -> None:
         self.threshold = threshold
         self._people = people
         self._attacked = leaked, renewed
         self._plain_threshold = plain_threshold
         self.mirror = mirror_of(leaked, people.x[people.victims])
+        self._centre = centre
+        self._by_chance = self._cosines(people.prior.mean)
         self.true_embedding = self.rate(people.x[people.victims])
         self.population_mean = self.rate(people.prior.mean)
 
+    @property
+    def needed(self) -> float:
+        """The median cosine from which an attack may be said to recover the voice."""
+        guess = float(np.median(self._by_chance))
+        return max(guess + GAIN * (1 - guess), GAIN)
+
     def quality(self, estimates: Array) -> float:
         """Return the median cosine to the truth."""
-        people = self._people
-        guesses = people.prior.as_probes(estimates)
-        return float(np.median(cosines(guesses, people.x[people.victims], self.mirror)))
+        return float(np.median(self._cosines(estimates)))
 
     def choose(self, candidates: Mapping[str, Array], margin: float = TIE) -> str:
         """Return the first method that is near the best."""
@@ -91,7 +107,15 @@ class Judge:
             return max(float(np.mean(keyed.score(codes, y) >= self.threshold)) for y in forms)
 
         same, renewed = map(share_accepted, self._attacked)
-        to_truth = cosines(guesses, truth, self.mirror)
+        to_truth = self._cosines(estimates)
         to_partner = cosines(guesses, people.recordings[people.partners], self.mirror)
         unprotected = float(np.mean(to_partner >= self._plain_threshold))
-        return Attack(float(np.median(to_truth)), same, renewed, unprotected, method, to_truth)
+        cosine = float(np.median(to_truth))
+        is_closer = np.mean(to_truth > self._by_chance) >= MOST_VICTIMS
+        recovers = bool(is_closer and cosine >= self.needed)
+        return Attack(cosine, same, renewed, unprotected, method, to_truth, recovers)
+
+    def _cosines(self, estimates: Array) -> Array:
+        people = self._people
+        guesses = people.prior.as_probes(estimates)
+        return cosines(guesses, people.x[people.victims], self.mirror, self._centre)

@@ -10,6 +10,7 @@ import numpy as np
 from roe._checks import Array
 from roe._embeddings import unit
 from roe.schemes import Scheme
+from roe.schemes.affine import AffineMap
 from roe.schemes.keyed import Keyed
 
 
@@ -35,7 +36,7 @@ Mirror: TypeAlias = Reflection | None
 def mirror_of(keyed: Keyed, x: Array) -> Mirror:
     """Return the map to the other embedding that has the same codes, if the sign is lost."""
     centre = np.zeros(keyed.dim)
-    if affine := cast(Scheme, keyed.scheme).fitted_map:
+    if isinstance(affine := cast(Scheme, keyed.scheme).fitted_map, AffineMap):
         length = 1.0 if affine.normalises else np.median(np.linalg.norm(x, axis=1))
         centre = affine.mean / length
         x = unit(x) * length
@@ -50,7 +51,10 @@ def with_mirror(estimates: Array, mirror: Mirror) -> list[Array]:
     return [estimates, mirror(estimates)] if mirror else [estimates]
 
 
-def cosines(estimates: Array, truth: Array, mirror: Mirror) -> Array:
-    """Return each estimate's cosine to the truth or, if that is higher, its mirror image's."""
-    forms = with_mirror(estimates, mirror)
-    return np.asarray(np.max([np.sum(unit(x) * unit(truth), axis=-1) for x in forms], axis=0))
+def cosines(estimates: Array, truth: Array, mirror: Mirror, centre: Array | float = 0) -> Array:
+    """Return each estimate's cosine to the truth or, if that is higher, its mirror image's.
+
+    Both are seen from a centre within the unit sphere.
+    """
+    truth, *forms = (unit(unit(x) - centre) for x in (truth, *with_mirror(estimates, mirror)))
+    return np.asarray(np.max([np.sum(x * truth, axis=-1) for x in forms], axis=0))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
 from roe._checks import Array
@@ -9,9 +11,12 @@ from roe.errors import DataError
 from roe.experiment.design import Enrolments
 from roe.experiment.population import Population
 from roe.privacy.prior import Prior
+from roe.schemes import Scheme
 from roe.schemes.keyed import Keyed
+from roe.schemes.maps import FittedMap
 
 FEWEST_SPEAKERS = 6
+MAPPED_DRAWS = 4000  # from which an attacker learns what a map's outputs are like
 SAMPLE_ROUNDS = 4  # sampled speakers keep about this many recordings, so that mated pairs remain
 
 
@@ -58,6 +63,15 @@ class People:
         self.victims = self._interleave_speakers(np.flatnonzero(self.is_victim), rng)[:n_victims]
         self.partners = np.array([self._partner(row, rng) for row in self.victims])
         self.prior = Prior.fit(self.x[self.others])
+
+    def after(self, fitted_map: FittedMap, inner: Scheme, rng: np.random.Generator) -> People:
+        """Return the same people as the scheme behind a map gets them."""
+        people = copy.copy(self)
+        people.recordings = fitted_map(self.recordings)
+        people.enrolments = self.enrolments.after(fitted_map, inner)
+        people.x = people.enrolments.averages()
+        people.prior = Prior.fit(fitted_map(self.prior.sample(MAPPED_DRAWS, rng)))
+        return people
 
     def enroll(self, keyed: Keyed, rows: Array) -> Array:
         """Return the codes for the enrolments of some rows."""

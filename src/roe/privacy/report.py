@@ -241,6 +241,12 @@ def _notes(study: Study) -> list[str]:
             f"Each template is made from {study.options.n_enroll} recordings, and the truth is "
             "their average."
         )
+    if study.scheme.fitted_map:
+        notes.append(
+            "The attacker knows the fitted map, so a leak of its output counts as a leak of the "
+            "voice. Inversions of that output are rated with its mean taken off, so that guessing "
+            "gives about 0."
+        )
     if study.judge.mirror:
         notes.append("The codes lose the sign, so each guess is tried both ways: 2 attempts.")
     if not study.scheme.matches_codes:

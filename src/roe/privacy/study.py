@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from roe.privacy.judge import Judge
 from roe.privacy.leak import Inversion, Leak, Linker
 from roe.privacy.people import People
 from roe.schemes import Scheme
+from roe.schemes.fitted import unwrapped
 from roe.schemes.keyed import Keyed
 
 
@@ -118,13 +119,34 @@ class Study:
             seed=options.seed,
         )
         design = Design.of(trials, data, data)
-        cosines = design.scores(Keyed(Cosine(), Key.from_seed(0), design.dim))
-        plain = metrics.threshold_at_fmr(cosines[~trials.labels], options.fmr)
+        plain = _plain_threshold(design, trials.labels, options.fmr)
         judge = Judge(people, keys.keyed("leaked"), keys.keyed("renewed"), threshold, plain)
         return cls(design, trials.labels, scheme, options, people, keys, judge, measured.notes)
+
+    def behind_map(self) -> Study | None:
+        """Return the study of the scheme within a fitted one, whose secret is the map's output.
+
+        The attacker knows the map, so its output serves as the voice, however hard it is to undo.
+        """
+        fitted_map, inner = unwrapped(self.scheme)
+        if fitted_map is None:
+            return None
+        people = self.people.after(fitted_map, inner, self.keys.rng("map"))
+        keys = AuditKeys(inner, people, self.options.seed)
+        trials = self.trials.after(fitted_map, inner)
+        thresholds = self.judge.threshold, _plain_threshold(trials, self.is_mated, self.options.fmr)
+        attacked = keys.keyed("leaked"), keys.keyed("renewed")
+        judge = Judge(people, *attacked, *thresholds, centre=people.prior.mean)
+        options = replace(self.options, attacks={})  # the user's own are for the whole scheme
+        return Study(trials, self.is_mated, inner, options, people, keys, judge, self.notes)
 
     def leak(self, keyed: list[Keyed], rows: Array, purpose: str, effort: float = 1.0) -> Leak:
         """Return the leak of some recordings' templates under each of some keys."""
         codes = np.stack([self.people.enroll(one, rows) for one in keyed])
         rng = self.keys.rng(purpose)
         return Leak(keyed, codes, [self.people.prior], rng, effort * self.options.effort)
+
+
+def _plain_threshold(design: Design, is_mated: Array, fmr: float) -> float:
+    cosines = design.scores(Keyed(Cosine(), Key.from_seed(0), design.dim))
+    return metrics.threshold_at_fmr(cosines[~is_mated], fmr)

@@ -1,4 +1,4 @@
-"""The map in front of a fitted scheme: x ↦ (x / ‖x‖ − mean) · matrix + offset.
+"""The affine map of a fitted scheme: x ↦ (x / ‖x‖ − mean) · matrix + offset.
 
 A trained layer gets x as it was trained on it, which need not be at unit length. The offset is
 there only for a layer whose bias no mean can stand for.
@@ -10,7 +10,6 @@ data, S is the covariance among the copies of one recording.
 
 from __future__ import annotations
 
-import base64
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,23 +18,23 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array, as_array
-from roe._embeddings import blocks, checked_embeddings, map_rows, unit
+from roe._embeddings import blocks, unit
 from roe.datasets.footprint import Footprint
 from roe.errors import DataError, ParameterError, RoeError
+from roe.schemes.maps import FittedMap, decode, encode, shared_fields
 
 SHRINKAGE = 0.7
-MAP_OWNER = "the data that the scheme was fitted on"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AffineMap:
+class AffineMap(FittedMap):
     """A mean, a matrix of shape (dim, outputs), and the footprint of the training data."""
 
     mean: Array
     matrix: Array
     training: Footprint
     offset: Array | None = None
-    normalises: bool = True  # whether it first scales x to unit length
+    normalises: bool = True
 
     def __post_init__(self) -> None:
         for array in self._arrays:
@@ -53,53 +52,28 @@ class AffineMap:
         return hashlib.sha256(form.encode() + data).hexdigest()[:16]
 
     @property
-    def name(self) -> str:
-        """The map's name in a table."""
-        return f"fitted {self.digest[:6]}"
+    def shape(self) -> tuple[int, int]:
+        """The number of its inputs, and of its outputs."""
+        return len(self.mean), self.matrix.shape[1]
 
-    def __call__(self, x: Array) -> Array:
-        """Map embeddings of shape (..., dim)."""
+    def _apply(self, rows: Array) -> Array:
+        y = (rows - self.mean) @ self.matrix
+        return np.asarray(y if self.offset is None else y + self.offset)
 
-        def mapped(rows: Array) -> Array:
-            rows = rows.astype(np.float32)
-            y = ((unit(rows) if self.normalises else rows) - self.mean) @ self.matrix
-            return np.asarray(y if self.offset is None else y + self.offset, np.float32)
-
-        return map_rows(checked_embeddings(x, len(self.mean)), mapped, self.matrix.shape[1])
-
-    def to_record(self) -> dict[str, Any]:
-        """Return the arrays as text, to the bit."""
-        return {
-            "digest": self.digest,
-            "mean": _encode(self.mean, "<f8"),
-            "matrix": _encode(self.matrix, "<f8"),
-            "seen": _encode(self.training.recordings, "<u8"),
-            "speakers": _encode(self.training.speakers, "<u8"),
-            "encoder": self.training.encoder,
-            **({} if self.offset is None else {"offset": _encode(self.offset, "<f8")}),
-            **({} if self.normalises else {"normalises": False}),
-        }
+    def _own_record(self) -> dict[str, Any]:
+        names = ("mean", "matrix", "offset")
+        return {name: encode(one, "<f8") for name, one in zip(names, self._arrays, strict=False)}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> AffineMap:
-        """Return the map that `to_record` wrote. Format 1 has no speakers and no encoder."""
-        mean = _decode(record["mean"], "<f8")
-        matrix = _decode(record["matrix"], "<f8").reshape(len(mean), -1)
-        speakers = _decode(record.get("speakers", ""), "<u8")
-        training = Footprint(_decode(record["seen"], "<u8"), speakers, record.get("encoder"))
-        offset = _decode(record["offset"], "<f8") if "offset" in record else None
-        found = cls(mean, matrix, training, offset, record.get("normalises", True))
+        """Return the map that `to_record` wrote."""
+        mean = decode(record["mean"], "<f8")
+        matrix = decode(record["matrix"], "<f8").reshape(len(mean), -1)
+        offset = decode(record["offset"], "<f8") if "offset" in record else None
+        found = cls(mean, matrix, offset=offset, **shared_fields(record))
         if found.digest != record["digest"]:
             raise ValueError("the map does not match its digest")
         return found
-
-
-def _encode(array: Array, dtype: str) -> str:
-    return base64.b64encode(array.astype(dtype).tobytes()).decode()
-
-
-def _decode(text: str, dtype: str) -> Array:
-    return np.frombuffer(base64.b64decode(text), dtype)
 
 
 def whitening(x: Array, speakers: Array) -> tuple[Array, Array]:
@@ -133,57 +107,12 @@ def whitening(x: Array, speakers: Array) -> tuple[Array, Array]:
     return total / len(x), vectors / np.sqrt(shrunk) @ vectors.T
 
 
-def from_layer(layer: Any, x: Array, training: Footprint) -> AffineMap:
-    """Return the map that gives what a torch.nn.Linear gives, on embeddings such as x."""
-    import torch
-
-    if not isinstance(layer, torch.nn.Linear):
-        raise ParameterError(
-            f"Of torch's modules, fit takes only a plain Linear, not this {type(layer).__name__}. "
-            "For another network, put it in a custom scheme."
-        )
-    if layer.in_features != x.shape[1] or layer.out_features < 2:
-        raise ParameterError(
-            f"The layer is a Linear({layer.in_features}, {layer.out_features}), and these "
-            f"embeddings need a Linear({x.shape[1]}, n) with n of 2 or more."
-        )
-    matrix, bias = _weights_in_use(layer, x)
+def from_weights(matrix: Array, bias: Array, training: Footprint, normalises: bool) -> AffineMap:
+    """Return the map x ↦ x · matrix + bias, of a trained layer."""
     mean = np.linalg.lstsq(matrix.T, -bias.astype(np.float64), rcond=1e-6)[0]
     offset = bias + mean @ matrix
     has_offset = np.abs(offset).max() > 1e-9 * np.abs(matrix).max()
-    # A layer that knows only unit length must not get an encoder's own lengths later.
-    normalises = np.allclose(np.vecdot(x, x), 1, atol=0.01)
     return AffineMap(mean, matrix, training, offset if has_offset else None, normalises)
-
-
-def _weights_in_use(layer: Any, x: Array) -> tuple[Array, Array]:
-    """Return the matrix and the bias behind a layer's output, in evaluation mode.
-
-    The layer is called first, because a pruned or weight-normalised one updates its weight then.
-    """
-    import torch
-
-    modes = {module: module.training for module in layer.modules()}
-    some = x[:: 1 + len(x) // 256]
-    try:
-        with torch.no_grad():
-            inputs = torch.tensor(np.vstack([some, -2 * some])).to(next(layer.parameters()))
-            output = layer.eval()(inputs.clone())
-            weight, offset = layer.weight, layer.bias
-            plain = torch.nn.functional.linear(inputs, weight, offset)
-    finally:
-        for module, is_training in modes.items():
-            module.training = is_training
-    matrix = as_array(weight, "The weight").astype(np.float64).T.copy()
-    bias = np.zeros(matrix.shape[1]) if offset is None else as_array(offset, "The bias")
-    if not (np.isfinite(matrix).all() and np.isfinite(bias).all()):
-        raise ParameterError("The layer's weights are not finite. Has its training diverged?")
-    if not isinstance(output, torch.Tensor) or not torch.equal(output, plain):
-        raise ParameterError(
-            "The layer's output is not its input times its weight, plus its bias: a hook or a "
-            "subclass changes it. Remove the hook, or put the layer in a custom scheme."
-        )
-    return matrix, bias
 
 
 def reduced(transform: Any, x: Array, speakers: Array | None) -> tuple[Array, Array]:
@@ -210,7 +139,8 @@ def reduced(transform: Any, x: Array, speakers: Array | None) -> tuple[Array, Ar
     if not np.allclose((probes - mean) @ matrix, images, 0, 1e-4 * np.abs(images).max()):
         raise ParameterError(
             f"{type(transform).__name__} is not affine, so it cannot be stored as a mean and a "
-            "matrix. Use one such as PCA, LinearDiscriminantAnalysis or StandardScaler."
+            "matrix. Use one such as PCA, LinearDiscriminantAnalysis or StandardScaler, or a "
+            "torch module."
         )
     if matrix.shape[1] < 2:
         raise ParameterError("The transform leaves one dimension, and a hash needs two or more.")

@@ -24,9 +24,9 @@ from roe.errors import ParameterError, SchemeError
 from roe.keys import Key
 from roe.matching.base import Matcher, as_any_codes, fast_forms, matcher_of
 from roe.matching.pairs import as_rows
-from roe.schemes.affine import AffineMap
 from roe.schemes.digests import public_attributes
 from roe.schemes.keyed import Keyed, codes_and_probes
+from roe.schemes.maps import FittedMap
 from roe.schemes.registry import REGISTRY
 
 _SPLIT_SCORE = (
@@ -52,7 +52,7 @@ class Scheme:
 
     Attributes
     ----------
-    fitted_map : AffineMap or None
+    fitted_map : callable or None
         The map that `roe.fit` put in front of the hash.
 
     Examples
@@ -68,7 +68,7 @@ class Scheme:
     0.75
     """
 
-    fitted_map: AffineMap | None = None
+    fitted_map: FittedMap | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -15,20 +15,23 @@ from roe.datasets.embeddings import Embeddings
 from roe.datasets.footprint import Footprint
 from roe.datasets.validation import check_data
 from roe.errors import SchemeError
-from roe.schemes.affine import MAP_OWNER
 from roe.schemes.base import Scheme
 from roe.schemes.behaviour import KEY, agrees, repeated
 from roe.schemes.description import is_builtin
+from roe.schemes.fitted import unwrapped
 from roe.schemes.keyed import Keyed
+from roe.schemes.maps import MAP_OWNER
 
 ROWS = 12
 
 
 def check_scheme(scheme: Scheme, x: Array, n_enroll: int = 1) -> None:
     """Try a custom scheme on the first embeddings, and refuse it if its results would be wrong."""
-    if is_builtin(scheme):
+    fitted_map, inner = unwrapped(scheme)  # `fit` has checked the map
+    if is_builtin(inner):
         return
-    x = x[:ROWS]
+    scheme = inner
+    x = fitted_map(x[:ROWS]) if fitted_map else x[:ROWS]
     rows = np.arange(len(x))
     members = (rows[:, None] + np.arange(n_enroll)) % len(x)
     keyed = Keyed(scheme, KEY, x.shape[1])

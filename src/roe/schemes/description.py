@@ -61,8 +61,8 @@ class Description:
     @property
     def family(self) -> str:
         """The name that a paper would give the scheme's kind."""
-        if affine := self.scheme.fitted_map:
-            return f"{Description(self.scheme.settings()['scheme']).family}, {affine.name}"
+        if fitted_map := self.scheme.fitted_map:
+            return f"{Description(self.scheme.settings()['scheme']).family}, {fitted_map.name}"
         return REGISTRY.get(type(self.scheme), type(self.scheme).__name__)
 
     @property
@@ -105,7 +105,10 @@ def title(family: str, settings: Mapping[str, Any]) -> str:
 
 def is_builtin(scheme: Scheme) -> bool:
     """Tell whether all of a scheme's code is roe's."""
-    return all(type(one) in REGISTRY for one in _schemes_in(scheme))
+    return all(
+        type(one) in REGISTRY and (not one.fitted_map or one.fitted_map.is_builtin)
+        for one in _schemes_in(scheme)
+    )
 
 
 def _schemes_in(value: object) -> Iterator[Scheme]:

@@ -17,17 +17,18 @@ from roe.datasets.labels import UNKNOWN
 from roe.errors import DataError, ParameterError, TemplateError
 from roe.keys import Key
 from roe.matching.base import as_any_codes, fast_forms, matcher_of
-from roe.schemes.affine import AffineMap, from_layer, reduced, whitening
+from roe.schemes.affine import AffineMap, reduced, whitening
 from roe.schemes.base import Scheme, as_scheme
 from roe.schemes.description import Description
 from roe.schemes.identity import Identity
 from roe.schemes.keyed import Keyed
+from roe.schemes.maps import FittedMap
 
-FORMAT = 3  # only for a trained layer that needs it. Any other map is written as format 2
+FORMAT = 4  # a map is written in the earliest version that can hold it, from 2 on
 
 
 def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
-    """Put centring and whitening, or another affine map, in front of a scheme.
+    """Put centring and whitening, another affine map or a trained network in front of a scheme.
 
     By default it whitens the variation within speakers. That helps where the encoder is out of its
     domain and the training data is in it, and can do harm on another corpus. For data from
@@ -40,11 +41,14 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
         What hashes the mapped embeddings.
     train : Embeddings
         With speakers. `calibrate`, `evaluate` and the audit will refuse these speakers.
-    transform : scikit-learn transformer or torch.nn.Linear, optional
+    transform : scikit-learn transformer or torch.nn.Module, optional
         A scikit-learn transformer is cloned, and the clone is fitted on the embeddings at unit
-        length, with their speakers. It must be affine, as ``PCA(64)`` is. A trained Linear is
-        copied, and `train` must be **the embeddings exactly as the layer got them**. If those all
-        have unit length, later embeddings are scaled to unit length too.
+        length, with their speakers. It must be affine, as ``PCA(64)`` is.
+
+        A trained module maps shape (n, dim) to (n, outputs). The scheme keeps a frozen copy, in
+        evaluation mode and on the CPU. `train` must be **all the embeddings that the module was
+        trained on, exactly as it got them**. If those all have unit length, later embeddings are
+        scaled to unit length too.
 
     Returns
     -------
@@ -60,7 +64,9 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
         raise ParameterError("The scheme is fitted already. Fit its .scheme instead.")
     x = as_data(train, "train").embeddings
     if hasattr(transform, "state_dict"):
-        return Fitted(scheme, from_layer(transform, x, Footprint.of(train)))
+        from roe.schemes.network import from_module  # here, because it loads torch
+
+        return Fitted(scheme, from_module(transform, x, Footprint.of(train)))
     speakers = None if UNKNOWN in train.speakers else speaker_index(train)
     if transform is not None:
         mean, matrix = reduced(transform, unit(x), speakers)
@@ -79,38 +85,38 @@ class Fitted(Scheme):
     Attributes
     ----------
     scheme : Scheme
-        What hashes ``fitted_map(x)``. That is ``(x / ‖x‖ − mean) @ matrix``, or a trained layer's
-        output.
+        What hashes ``fitted_map(x)``. That is ``(x / ‖x‖ − mean) @ matrix``, or a trained
+        module's output.
     mean, matrix : ndarray of shapes (dim,) and (dim, outputs)
-        The map.
+        An affine map. A network has neither.
     digest : str
         The map's hash, which stands for it in templates, names and equality.
     """
 
-    fitted_map: AffineMap
+    fitted_map: FittedMap
 
-    def __init__(self, scheme: Scheme, affine: AffineMap) -> None:
+    def __init__(self, scheme: Scheme, fitted_map: FittedMap) -> None:
         self.scheme = scheme
-        self.fitted_map = affine
+        self.fitted_map = fitted_map
 
     mean = property(lambda self: self.fitted_map.mean)
     matrix = property(lambda self: self.fitted_map.matrix)
     digest = property(lambda self: self.fitted_map.digest)
 
     def save(self, path: PathLike) -> None:
-        """Write a JSON file. It holds no embedding, key or speaker's name.
+        """Write a JSON file. It holds no pickle, embedding, key or speaker's name.
 
         Parameters
         ----------
         path : str or path
             Used as it is.
         """
-        affine = self.fitted_map
-        version = 2 if affine.offset is None and affine.normalises else FORMAT
-        write_record(as_path(path), "fitted scheme", version, fitted_record(self))
+        record = fitted_record(self)
+        version = 4 if "network" in record else 3 if {"offset", "normalises"} & {*record} else 2
+        write_record(as_path(path), "fitted scheme", version, record)
 
     @classmethod
-    def load(cls, path: PathLike, scheme: Scheme | None = None) -> Fitted:
+    def load(cls, path: PathLike, scheme: Scheme | None = None, module: Any = None) -> Fitted:
         """Return the scheme that `save` wrote.
 
         Parameters
@@ -119,9 +125,12 @@ class Fitted(Scheme):
             The file.
         scheme : Scheme, optional
             Needed for a custom scheme: the one given to `fit`.
+        module : torch.nn.Module, optional
+            Needed for a network: any module with its architecture. The saved weights go into a
+            copy, which is refused unless it then gives the saved outputs.
         """
         with json_record(as_path(path), "fitted scheme", FORMAT) as record:
-            return fitted_from_record(record, scheme, "Fitted.load(path, scheme=...)")
+            return fitted_from_record(record, scheme, module, "Fitted.load(path, scheme=...)")
 
     @property
     def bits(self) -> int | None:
@@ -131,7 +140,7 @@ class Fitted(Scheme):
         return {"scheme": self.scheme, "map": self.digest}
 
     def parameters(self, key: Key, dim: int) -> Keyed:
-        return Keyed(self.scheme, key, self.matrix.shape[1])
+        return Keyed(self.scheme, key, self.fitted_map.shape[1])
 
     def hash_with(self, x: Any, parameters: Keyed) -> Array:
         return parameters.hash(self.fitted_map(as_embeddings(x)))
@@ -175,13 +184,26 @@ def fitted_record(fitted: Fitted) -> dict[str, Any]:
     return {"scheme": Description(fitted.scheme).stored.decode(), **fitted.fitted_map.to_record()}
 
 
-def fitted_from_record(record: dict[str, Any], given: Scheme | None, remedy: str) -> Fitted:
+def fitted_from_record(
+    record: dict[str, Any], given: Scheme | None, module: Any, remedy: str
+) -> Fitted:
     """Return the scheme in a `fitted_record`. `given` is the inner scheme, or the fitted one."""
-    affine = AffineMap.from_record(record)
-    if isinstance(given, Fitted):
-        if given.digest != affine.digest:
-            raise TemplateError(
-                f"The stored map is {affine.digest}, and this one is {given.digest}."
-            )
-        given = given.scheme
-    return Fitted(Identity(record["scheme"].encode()).scheme(given, remedy), affine)
+    fitted_map: FittedMap
+    if isinstance(given, Fitted) and given.digest != record["digest"]:
+        raise TemplateError(
+            f"The stored map is {record['digest']}, and this one is {given.digest}."
+        )
+    if "network" in record:
+        from roe.schemes.network import NetworkMap  # here, because it loads torch
+
+        module = getattr(given.fitted_map, "module", None) if given and module is None else module
+        fitted_map = NetworkMap.from_record(record, module)
+    else:
+        fitted_map = AffineMap.from_record(record)
+    inner = given.scheme if isinstance(given, Fitted) else given
+    return Fitted(Identity(record["scheme"].encode()).scheme(inner, remedy), fitted_map)
+
+
+def unwrapped(scheme: Scheme) -> tuple[FittedMap | None, Scheme]:
+    """Return a scheme's map and the scheme behind it, so that the map can be applied once."""
+    return (scheme.fitted_map, scheme.scheme) if type(scheme) is Fitted else (None, scheme)

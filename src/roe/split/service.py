@@ -131,7 +131,7 @@ def verify(
             f"The template was not enrolled with {scheme!r}, but with another map. Pass that as "
             "scheme=, or a point that was calibrated with it."
         )
-    dim = len(scheme.mean) if isinstance(scheme, Fitted) else len(share.values)
+    dim = scheme.fitted_map.shape[0] if scheme.fitted_map else len(share.values)
     limit = threshold_for(threshold, scheme, dim, share.n_enroll, context)
     probe = quantised(_mapped(scheme, as_probe(y, dim)))
 
@@ -276,7 +276,7 @@ def _check(scheme: Scheme) -> None:
 
 
 def _mapped(scheme: Scheme, x: Array) -> Array:
-    return affine(x) if (affine := scheme.fitted_map) else x
+    return scheme.fitted_map(x) if scheme.fitted_map else x
 
 
 def _digest(scheme: Scheme) -> bytes:

@@ -19,10 +19,10 @@ def through_fitted_map(method: Inversion) -> Inversion:
 
     @wraps(method)
     def attack(leak: Leak) -> Any:
-        if (affine := leak.scheme.fitted_map) is None:
+        if (fitted_map := leak.scheme.fitted_map) is None:
             return method(leak)
         x = leak.priors[0].sample(DRAWS, leak.rng)
-        mapped = affine(x)
+        mapped = fitted_map(x)
         keyed = [outer.parameters for outer in leak.keyed]
         if (estimates := method(replace(leak, keyed=keyed, priors=[Prior.fit(mapped)]))) is None:
             return None

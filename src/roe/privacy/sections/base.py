@@ -7,16 +7,12 @@ from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from roe.privacy.judge import Attack, Judge
+from roe.privacy.judge import MOST_VICTIMS, Attack, Judge
 from roe.privacy.study import Study
 from roe.reports.tables import Cell, Table
 
 Curves: TypeAlias = Mapping[str, Mapping[int, Attack]]
 
-GAIN = 0.15
-MOST_VICTIMS = 0.75
 RECOVERS = "the attack recovers the voice"
 POPULATION_MEAN = "Population mean"
 TRUTH = "The true embedding"
@@ -63,21 +59,13 @@ class Step(NamedTuple):
     needs: tuple[str, ...] = ()
 
 
-def recovers(attack: Attack, judge: Judge) -> bool:
-    """Tell whether an attack does clearly better than guessing the average voice."""
-    mean = judge.population_mean
-    is_closer = attack.cosine - mean.cosine >= GAIN * (1 - mean.cosine)
-    return is_closer and bool(np.mean(attack.cosines > mean.cosines) >= MOST_VICTIMS)
-
-
 def explain_recovers(judge: Judge) -> str:
-    """Say what `recovers` means."""
+    """Say what `Attack.recovers` means."""
     guess = judge.population_mean.cosine
     return (
         "An attack recovers the voice if it does clearly better than guessing the average voice, "
         f"whose cosine to the truth is {guess:.2f}: it must reach "
-        f"{guess + GAIN * (1 - guess):.2f}, "
-        f"and beat that guess for {100 * MOST_VICTIMS:g} % of the victims."
+        f"{judge.needed:.2f}, and beat that guess for {100 * MOST_VICTIMS:g} % of the victims."
     )
 
 

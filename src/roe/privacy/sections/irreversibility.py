@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,29 +20,48 @@ from roe.reports.tables import Table
 # Sections that repeat an inversion use less effort, and a faster method if it is nearly as good.
 REPEAT_EFFORT = 0.15
 REPEAT_MARGIN = 0.015
+OUTPUT = " (the map's output)"
 EXACT = 0.98  # a cosine to which the learned attacks add under 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Irreversibility(Result):
-    """The chosen inversion, every other one, and what guessing gives.
+class Lead:
+    """What the sections that build on this one go on with.
 
-    The last two attributes are for the sections that build on this one.
+    Attributes
+    ----------
+    study : Study
+        That of the strongest inversion, which for a fitted scheme may be behind the map.
+    estimates : ndarray
+        That inversion's.
+    applicable : list of str
+        The methods that gave estimates.
+    to_repeat : str
+        The quickest method that is nearly as good.
     """
+
+    study: Study
+    estimates: Array
+    applicable: list[str]
+    to_repeat: str
+
+
+@dataclass(frozen=True, eq=False)
+class Irreversibility(Result):
+    """The strongest inversion, every other one, and what guessing gives."""
 
     with_key: Attack
     without_key: Attack
     inversions: Mapping[str, Attack | None]  # None where a method does not apply
     guesses: Mapping[str, Attack]
-    estimates: Array = field(repr=False)
-    to_repeat: str
+    lead: Lead = field(repr=False)
 
     def findings(self, study: Study) -> list[Finding]:
         """Return a line without the key, and a line with it."""
         return [
             Finding(
                 f"Inversion {holds} the key",
-                "INVERTIBLE" if base.recovers(attack, study.judge) else "not inverted",
+                "INVERTIBLE" if attack.recovers else "not inverted",
                 f"cosine {attack.cosine:.3f}, by {attack.method}",
                 base.RECOVERS,
             )
@@ -55,7 +74,7 @@ class Irreversibility(Result):
         for name, attack in self.inversions.items():
             if attack is None:
                 name += f" ({base.NOT_APPLICABLE})"
-            rows[f"{name} (chosen)" if name == self.with_key.method else name] = attack
+            rows[f"{name} (strongest)" if name == self.with_key.method else name] = attack
         if self.inversions.keys().isdisjoint(LEARNED):
             rows[f"Regression from codes, and searches (not needed above {EXACT})"] = None
         rows[f"Without the key: {self.without_key.method}"] = self.without_key
@@ -64,7 +83,31 @@ class Irreversibility(Result):
 
 
 def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irreversibility:
-    """Run the inversions on one template of each victim."""
+    """Run the inversions on one template of each victim. Of a fitted map, attack both sides."""
+    whole = _invert(study, prepared)
+    if (inner := study.behind_map()) is None:
+        return whole
+    behind = _invert(inner, keyless.prepare_with_own_keys(inner))
+    with_key = max(whole.with_key, _marked(behind.with_key), key=_strength)
+    rows = {name + OUTPUT: _marked(one) for name, one in behind.inversions.items() if one}
+    return Irreversibility(
+        with_key=with_key,
+        without_key=max(whole.without_key, _marked(behind.without_key), key=_strength),
+        inversions={**whole.inversions, **rows},
+        guesses=whole.guesses,
+        lead=whole.lead if with_key is whole.with_key else behind.lead,
+    )
+
+
+def _marked(attack: Attack) -> Attack:
+    return replace(attack, method=attack.method + OUTPUT)
+
+
+def _strength(attack: Attack) -> tuple[bool, float]:
+    return attack.recovers, attack.cosine
+
+
+def _invert(study: Study, prepared: keyless.OwnKeys) -> Irreversibility:
     people = study.people
     judge = study.judge
     leak = study.leak([study.keys.keyed("leaked")], people.victims, "inversion")
@@ -86,6 +129,5 @@ def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irrevers
             base.POPULATION_MEAN: judge.population_mean,
             "One non-zero value": judge.rate(np.eye(1, people.x.shape[1])),
         },
-        estimates=found[best],
-        to_repeat=judge.choose(found, REPEAT_MARGIN),
+        lead=Lead(study, found[best], list(found), judge.choose(found, REPEAT_MARGIN)),
     )

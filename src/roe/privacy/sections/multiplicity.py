@@ -9,8 +9,8 @@ from roe.privacy.attacks import keyless, positions
 from roe.privacy.attacks.inversion import JOINT, SCORE_REGRESSION, Combination, with_custom
 from roe.privacy.judge import Attack
 from roe.privacy.leak import Leak, attempt_all
-from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table, recovers
-from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility
+from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table
+from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility, Lead
 from roe.privacy.study import Study
 from roe.reports.tables import Table
 
@@ -29,7 +29,7 @@ class Multiplicity(Result):
         lines = []
         for holds in ("Without keys", "With keys"):
             count, attack = max(self.curves[holds].items())
-            verdict = "INVERTIBLE" if recovers(attack, study.judge) else "not inverted"
+            verdict = "INVERTIBLE" if attack.recovers else "not inverted"
             figure = f"cosine {attack.cosine:.3f} from {count} templates"
             lines.append(Finding(f"Multiplicity {holds.lower()}", verdict, figure, RECOVERS))
         return lines
@@ -45,11 +45,12 @@ def measure_multiplicity(
     """Attack more and more templates of each victim."""
     most = study.options.max_leaked
     counts = sorted({*(2**i for i in range(most.bit_length())), most})
-    keyed = [study.keys.keyed("leaked", i) for i in range(most)]
-    leak = study.leak(keyed, study.people.victims, "multiplicity", REPEAT_EFFORT)
+    leak = _leak(study)
+    lead = single.lead
+    to_invert = _leak(lead.study) if study.scheme.fitted_map else leak
     guesses = keyless.without_keys(study, prepared, leak.all_codes, counts)
     curves = {
-        "With keys": _with_keys(study, single, leak, counts),
+        "With keys": _with_keys(lead, single.with_key, to_invert, counts),
         "Without keys": dict(zip(counts, map(study.judge.rate_best, guesses), strict=True)),
     }
     if estimates := list(positions.without_positions(study, leak, counts)):
@@ -58,23 +59,27 @@ def measure_multiplicity(
     return Multiplicity(curves)
 
 
-def _with_keys(
-    study: Study, single: Irreversibility, leak: Leak, counts: list[int]
-) -> dict[int, Attack]:
+def _leak(study: Study) -> Leak:
+    keyed = [study.keys.keyed("leaked", i) for i in range(study.options.max_leaked)]
+    return study.leak(keyed, study.people.victims, "multiplicity", REPEAT_EFFORT)
+
+
+def _with_keys(lead: Lead, single: Attack, leak: Leak, counts: list[int]) -> dict[int, Attack]:
     """Run the methods that take all templates at once, and average those that take one."""
+    study = lead.study
     judge = study.judge
     custom = study.options.attacks
     attacks = with_custom(study.options.attacks)
-    joint = {name: attacks[name] for name in (*custom, *JOINT) if single.inversions[name]}
+    joint = {name: attacks[name] for name in (*custom, *JOINT) if name in lead.applicable}
     averaged = {
         f"{name}, averaged": Combination(name, attacks[name], leak, judge.mirror)
-        for name in dict.fromkeys([*custom, single.to_repeat, SCORE_REGRESSION])
-        if single.inversions[name] and name not in JOINT
+        for name in dict.fromkeys([*custom, lead.to_repeat, SCORE_REGRESSION])
+        if name in lead.applicable and name not in JOINT
     }
-    is_learned = single.to_repeat not in (*custom, SCORE_REGRESSION)
-    slow = f"{single.to_repeat}, averaged" if is_learned else ""
-    curve = {1: single.with_key}
-    best = single.estimates
+    is_learned = lead.to_repeat not in (*custom, SCORE_REGRESSION)
+    slow = f"{lead.to_repeat}, averaged" if is_learned else ""
+    curve = {1: single}
+    best = lead.estimates
     for previous, count in pairwise(counts):
         results = attempt_all(joint, leak.first(count))
         results |= {name: one.estimates(count) for name, one in averaged.items()}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from roe.privacy.attacks import adaptive, known_pairs
 from roe.privacy.judge import Attack
-from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table, recovers
+from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table
 from roe.privacy.study import Study
 from roe.reports.tables import Table
 
@@ -37,7 +37,7 @@ class SideInformation(Result):
             return []
         count = max(n for n in self.scores if n <= SUMMARY_ATTEMPTS)
         attack = self.scores[count]
-        verdict = "SCORES LEAK" if recovers(attack, study.judge) else "no leak found"
+        verdict = "SCORES LEAK" if attack.recovers else "no leak found"
         figure = f"cosine {attack.cosine:.3f} after {count} attempts"
         return [Finding("Showing scores", verdict, figure, RECOVERS)]
 

@@ -101,7 +101,7 @@ def measure_without_keys(study: Study, prepared: OwnKeys) -> Linkage:
 
 def measure_linkage(study: Study, without_keys: Linkage, inverted: Irreversibility) -> Linkage:
     """Add what an attacker who has the keys can link."""
-    return replace(without_keys, with_keys=_with_keys(study, inverted.to_repeat))
+    return replace(without_keys, with_keys=_with_keys(inverted.lead.study, inverted.lead.to_repeat))
 
 
 def _scores_across_keys(study: Study, codes: Array, x: Array, pairs: linkers.Pairs) -> list[Array]:
