@@ -29,6 +29,8 @@ BENCHMARKS = {
     "trials": experiments.trials,
     "spoofs": experiments.spoofs,
     "network": experiments.network,
+    "results": experiments.results,
+    "training": experiments.training,
     "scaling": experiments.scaling,
     "memory": experiments.memory,
     "calibrate": releases.calibrate,

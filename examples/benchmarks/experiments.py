@@ -2,7 +2,7 @@
 
 import csv
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +60,62 @@ def network(_):
 
         work = partial(roe.evaluate, test, fitted)
         race(f"evaluate a network, {len(test):,} embeddings", work, by_hand, 3)
+
+
+def results(_):
+    """Time what is done with a result, at VoxCeleb1-O's size and at ten times that."""
+    schemes = [kind(k=k) for kind in (roe.RoE, roe.IoM) for k in (8, 16, 32, 64)]
+
+    @cache
+    def result(n):
+        data = speakers(n // 8)
+        chosen = roe.datasets.make_trials(data, max_mated=n // 2, max_non_mated=n // 2)
+        return roe.evaluate(data, schemes, chosen)
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "result.npz"
+
+        def loading(n):
+            result(n).save(path)
+            return partial(roe.evaluation.load, path)
+
+        uses = {
+            "grid, as LaTeX": lambda n: lambda: result(n).grid().to_latex(),
+            "differences": lambda n: result(n).differences,
+            "save": lambda n: partial(result(n).save, path),
+            "load": loading,
+        }
+        result(400_000)
+        for name, prepare in uses.items():
+            grow(f"{name}: 9 rows, 400,000 trials", prepare, 400_000)
+
+    def sizes(n):
+        return partial(roe.evaluate, speakers(n), roe.DenseRoE(), n_enroll=[1, 2, 5])
+
+    grow("n_enroll=[1, 2, 5]: 50,000 embeddings", sizes, 50_000)
+
+
+def training(_):
+    """Time a step through a scheme that has no stand-in, and fitting and storing a network."""
+    from torch import nn, tensor
+
+    def step(n):
+        x = tensor(embeddings(n), requires_grad=True)
+        return lambda: roe.nn.Hash(roe.BioHash(), KEY, 256).score_all(x, x).sum().backward()
+
+    def stored(width):
+        module = nn.Sequential(nn.Linear(256, width), nn.Tanh(), nn.Linear(width, 256))
+        data = speakers(10 * width)
+
+        def work():
+            with tempfile.TemporaryDirectory() as folder:
+                roe.fit(roe.DenseRoE(), data, module).save(Path(folder) / "net.json")
+                roe.Fitted.load(Path(folder) / "net.json", module=module)
+
+        return work
+
+    grow("nn.Hash of BioHash: a step with 640 embeddings", step, 640)
+    grow("fit, save and load: 5,000,000 weights", stored, 10_000)
 
 
 def scaling(_):

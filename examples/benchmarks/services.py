@@ -50,6 +50,8 @@ def verifier(args):
             removal = min(seconds(partial(users.remove, f"user {count - i}")) for i in range(1, 10))
             size = path.stat().st_size / 1e6
             print(f"  remove takes {1e3 * removal:.1f} ms, in a file of {size:.2f} MB")
+            backup = seconds(partial(users.backup, Path(folder, f"{count}.db")))
+            print(f"  backup takes {1e3 * backup:.1f} ms")
 
 
 def split(_):
