@@ -1,8 +1,8 @@
 """Confidence limits of a rate whose trials share speakers (Korn and Graubard, 1998).
 
-Such trials are not independent, so they are worth fewer than their number. A jackknife that leaves
-out one speaker at a time, on both sides of a trial, estimates the variance v of the rate p. The
-limits are Clopper and Pearson's for
+Such trials are not independent, so the effective sample size is below their number. A jackknife
+that leaves out one speaker at a time, on both sides of a trial, estimates the variance v of the
+rate p. The limits are Clopper and Pearson's for
 
     n = min(p (1 − p) / v, trials) · (z / t)²
 
@@ -55,7 +55,7 @@ class Tally:
     count : int
         The number of trials.
     distinct : int
-        How many of those are different. A trial that is repeated under another key is no new one.
+        The number of distinct trials. A trial that is repeated under another key counts once.
     """
 
     trials_of: Array
@@ -79,27 +79,27 @@ class Tally:
         if self.trials_of.max() == self.count:  # no trial is left without that speaker
             return Limits(rate, np.zeros_like(rate), np.ones_like(rate))
         variance = self._jackknife(accepted, by_speaker)
-        worth = np.full(len(rate), float(self.distinct))
-        np.divide(rate * (1 - rate), variance, out=worth, where=variance > 0)
+        effective = np.full(len(rate), float(self.distinct))
+        np.divide(rate * (1 - rate), variance, out=effective, where=variance > 0)
         tail = (1 - level) / 2
         freedom = min(int(np.count_nonzero(self.trials_of)), 1.5 * self.effective_speakers) - 1
-        n = np.minimum(worth, self.distinct) * (ndtri(tail) / stdtrit(freedom, tail)) ** 2
+        n = np.minimum(effective, self.distinct) * (ndtri(tail) / stdtrit(freedom, tail)) ** 2
         low = np.where(rate > 0, betaincinv(n * rate, n * (1 - rate) + 1, tail), 0)
         high = np.where(rate < 1, betaincinv(n * rate + 1, n * (1 - rate), 1 - tail), 1)
         return Limits(rate, np.minimum(low, rate), np.maximum(high, rate))
 
     def as_fmr(self, accepted: Limits, unseen: float = 1) -> Limits:
-        """Allow for so many unseen pairs of speakers who always match."""
+        """Return FMR limits, allowing for `unseen` unsampled pairs of speakers who always match."""
         speakers = self.effective_speakers
         margin = unseen / max(1, speakers * (speakers - 1) / 2)
         return accepted._replace(high=np.maximum(accepted.high, accepted.rate + margin).clip(max=1))
 
     def as_fnmr(self, accepted: Limits, unseen: float = 1) -> Limits:
-        """Count rejections instead, and allow for so many unseen speakers who always fail."""
+        """Return FNMR limits, allowing for `unseen` unsampled speakers who always fail."""
         rate = 1 - accepted.rate
         margin = unseen / self.effective_speakers
         high = np.maximum(1 - accepted.low, rate + margin).clip(max=1)
-        # Likewise, where most attempts fail, a few easy speakers make the rest.
+        # Likewise, where most attempts fail, a few easy speakers account for the successes.
         low = np.minimum(1 - accepted.high, np.where(rate > 0.5, rate - margin, 1)).clip(0)
         return Limits(rate, low, high)
 
@@ -121,11 +121,11 @@ class Scores:
     Attributes
     ----------
     scores : ndarray of shape (n,)
-        Of all the trials or, if no lower threshold will be asked for, only the highest.
+        The scores of all trials. Those below the lowest threshold to be used may be left out.
     speakers : ndarray of shape (n, 1) or (n, 2)
-        The speaker of each mated score, or the two of each non-mated one, numbered from 0.
+        The speaker of each mated score, or both speakers of a non-mated score, numbered from 0.
     tally : Tally
-        Of all the trials.
+        The counts over all trials, including any whose scores are left out.
     """
 
     scores: Array
@@ -148,7 +148,7 @@ class Scores:
         return self.tally.as_fnmr(self._accepted(thresholds, level), unseen)
 
     def _accepted(self, thresholds: Array, level: float) -> Limits:
-        reached = np.searchsorted(thresholds, self.scores, side="right")  # how many of them
+        reached = np.searchsorted(thresholds, self.scores, side="right")  # thresholds per score
         rejected = np.bincount(reached, minlength=len(thresholds) + 1).cumsum()[:-1]
         by_speaker = self._accepted_by_speaker(reached, len(thresholds))
         return self.tally.limits(len(reached) - rejected, by_speaker, level)
@@ -173,7 +173,7 @@ class Scores:
 
 
 def _participants(speakers: Array) -> tuple[Array, Array]:
-    """Return a row and a speaker for each trial's speakers. One on both sides counts once."""
+    """Return (trial, speaker) pairs as two arrays. A speaker on both sides appears once."""
     rows = np.arange(len(speakers), dtype=np.int32)
     second = rows[speakers[:, -1] != speakers[:, 0]]
     return np.concatenate([rows, second]), np.concatenate([speakers[:, 0], speakers[second, -1]])

@@ -19,7 +19,7 @@ from roe._checks import Array
 from roe.metrics.rates import as_score_sets
 
 TAGS = "ABCDEF"
-TAG_LIMITS = (1, 2, 4, 5, 6)  # the worst case from which each next tag applies
+TAG_LIMITS = (1, 2, 4, 5, 6)  # the worst cases at which the tags B to F start
 
 
 @dataclass(frozen=True)

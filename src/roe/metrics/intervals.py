@@ -70,7 +70,8 @@ def confidence_intervals(
     non_mated_speakers : array_like of shape (n_non_mated, 2)
         The two speakers of each non-mated trial.
     fmr : float
-        Where the TMR is taken. Its interval is NaN with fewer than 1 / fmr non-mated scores.
+        The FMR at which the TMR is taken. With fewer than 1 / fmr non-mated scores, the TMR's
+        interval is NaN.
     p_target : float
         minDCF's prior of a mated trial.
     level : float
@@ -128,7 +129,7 @@ def threshold_intervals(
 def intervals_at(
     impostors: Scores, threshold: float, fmr: float, level: float = LEVEL
 ) -> tuple[Interval, Interval]:
-    """Return the intervals of a threshold that was chosen for a rate, and of its rate."""
+    """Return the intervals of a threshold that was chosen for `fmr`, and of its true FMR."""
     grid = np.union1d(threshold_grid(impostors.scores), [threshold])
     fmrs = impostors.fmr(grid, level)
     place = int(np.searchsorted(grid, threshold))
@@ -152,7 +153,7 @@ def eer_interval(curve: Curve, owners: Scores, impostors: Scores, level: float =
 
 
 def _crossings(fmrs: Limits, fnmrs: Limits) -> Interval:
-    """Return the EER of the lower limits, and that of the upper ones.
+    """Return the EER of the lower limits, and the EER of the upper limits.
 
     Where scores tie, the EER can follow one rate alone, so an average of limits is too narrow.
     """
@@ -180,18 +181,19 @@ def _with_speakers(scores: Array, speakers: ArrayLike, name: str, sides: tuple[i
 def _threshold_interval(grid: Array, fmrs: Limits, place: int, fmr: float) -> Interval:
     """Return the range of thresholds whose true FMR could be the one asked for."""
     last = len(grid) - 2  # just above the highest score
-    low = grid[np.clip(np.argmax(fmrs.low <= fmr) - 1, 1, place)]
-    high = grid[
-        np.clip(np.flatnonzero(fmrs.high > fmr).max(initial=0) + 1, place, max(place, last))
-    ]
-    # Few speakers may include no two who sound alike, and then show too short a tail. So allow a
-    # step up in proportion to the step down that raises the FMR to its upper limit.
+    last_surely_above = np.argmax(fmrs.low <= fmr) - 1
+    first_surely_within = np.flatnonzero(fmrs.high > fmr).max(initial=0) + 1
+    low = grid[np.clip(last_surely_above, 1, place)]
+    high = grid[np.clip(first_surely_within, place, max(place, last))]
+    # A small sample may hold no two speakers who sound alike, so its tail is too short. The upper
+    # end is therefore at least TAIL_STEPS times as far above the threshold as `below` is under it.
+    # `below` is the threshold at which the observed FMR reaches the upper limit at `place`.
     below = grid[np.clip(np.sum(fmrs.rate >= fmrs.high[place]) - 1, 1, place)]
     return float(low), float(max(high, grid[place] + TAIL_STEPS * (grid[place] - below)))
 
 
 def _tmr_interval(mated: Array, fnmrs: Limits, place: int, thresholds: Interval) -> Interval:
-    """Add the FNMR's own margin and that of the threshold in squares, as independent errors add."""
+    """Combine the FNMR's margin and the threshold's margin in quadrature, as independent errors."""
     rate = fnmrs.rate[place]
     at_lowest, at_highest = (np.mean(mated < np.float64(limit)) for limit in thresholds)
     better = np.hypot(rate - fnmrs.low[place], rate - at_lowest)

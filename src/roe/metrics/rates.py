@@ -81,7 +81,7 @@ def threshold_at_fmr(non_mated: ArrayLike, fmr: float = 1e-3) -> float:
         )
     allowed = allowed_errors(n, fmr)
     highest_rejected = np.partition(scores, n - 1 - allowed)[n - 1 - allowed]
-    # Step in the scores' own type, or comparing float32 scores would round the step away.
+    # Step up in the scores' own dtype: a float64 step would be lost when compared with float32.
     return float(np.nextafter(highest_rejected, scores.dtype.type(np.inf)))
 
 
@@ -107,7 +107,7 @@ def min_dcf(
     c_miss: float = 1.0,
     c_fa: float = 1.0,
 ) -> float:
-    """Return the lowest detection cost, where 1 is that of ignoring the scores.
+    """Return the minimum detection cost, normalised so that ignoring the scores costs 1.
 
     Parameters
     ----------
@@ -134,8 +134,9 @@ def d_prime(mated: ArrayLike, non_mated: ArrayLike) -> float:
     a, b = as_score_sets(mated, non_mated)
     if np.ptp(a) == np.ptp(b) == 0:
         return math.copysign(math.inf, a[0] - b[0]) if a[0] != b[0] else 0.0
-    lead = a.mean(dtype=np.float64) - b.mean(dtype=np.float64)
-    return float(lead / math.sqrt((a.var(dtype=np.float64) + b.var(dtype=np.float64)) / 2))
+    difference = a.mean(dtype=np.float64) - b.mean(dtype=np.float64)
+    variance = (a.var(dtype=np.float64) + b.var(dtype=np.float64)) / 2
+    return float(difference / math.sqrt(variance))
 
 
 def crossing(fmr: Array, fnmr: Array) -> float:
@@ -160,10 +161,10 @@ def min_dcf_threshold(thresholds: Array, fmr: Array, fnmr: Array, p_target: floa
 
 
 def rates_around_tie(mated: Array, non_mated: Array, curve: Curve) -> list[tuple[float, float]]:
-    """Return the (FMR, FNMR) on each side of the EER, if a tie keeps both far from it.
+    """Return the (FMR, FNMR) on each side of the EER, if tied scores keep both points far away.
 
     Where scores take few values, such as accept and reject, the FMR and the FNMR jump past each
-    other. The point between the two is no rate that anyone could operate at.
+    other. No threshold then gives the interpolated EER.
     """
     thresholds, fmr, fnmr = curve
     after = int(np.argmax(fnmr >= fmr))
@@ -183,31 +184,33 @@ def rates_around_tie(mated: Array, non_mated: Array, curve: Curve) -> list[tuple
 def has_few_values(mated: Array, non_mated: Array) -> bool:
     """Tell whether many scores take only a few values, as accept and reject do."""
     is_many = len(mated) + len(non_mated) > FEW_VALUES
-    if not is_many or len(np.unique(non_mated[:1000])) > FEW_VALUES:  # which spares a long sort
+    if not is_many or len(np.unique(non_mated[:1000])) > FEW_VALUES:  # avoids sorting all scores
         return False
     return len(np.union1d(mated, non_mated)) <= FEW_VALUES
 
 
 def allowed_errors(count: int, fmr: float) -> int:
-    """Return the most false matches that keep so many non-mated scores within a rate."""
+    """Return the most false matches among `count` non-mated scores that stay within `fmr`."""
     allowed = round(fmr * count)
-    return allowed - (allowed / count > fmr)
+    return allowed - 1 if allowed / count > fmr else allowed
 
 
 def can_show(count: int, fmr: float) -> bool:
-    """Tell whether so many non-mated scores allow even one false match at this rate."""
+    """Tell whether `count` non-mated scores are enough to measure this FMR."""
     return fmr == 0 or 1 / count <= fmr
 
 
 def as_score_sets(mated: ArrayLike, non_mated: ArrayLike) -> tuple[Array, Array]:
-    """Return mated and non-mated scores, refusing the (labels, scores) of scikit-learn's habit."""
+    """Return mated and non-mated scores, refusing scikit-learn's (labels, scores) arguments."""
     both = as_scores(mated, "mated"), as_scores(non_mated, "non_mated")
-    for labels, scores in (both, both[::-1]) if len(both[0]) == len(both[1]) else ():
-        two = labels.min(), labels.max()
-        if two in LABELS and np.isin(labels, two).all() and len(np.unique(scores)) > 2:
+    if len(both[0]) != len(both[1]):
+        return both
+    for labels, scores in (both, both[::-1]):
+        extremes = labels.min(), labels.max()
+        if extremes in LABELS and np.isin(labels, extremes).all() and len(np.unique(scores)) > 2:
             raise DataError(
-                "This looks like scores and their labels. It takes the mated scores and then the "
-                "non-mated ones: (scores[labels == 1], scores[labels != 1])."
+                "This looks like scores and their labels. Pass the mated scores and then the "
+                "non-mated scores: (scores[labels == 1], scores[labels != 1])."
             )
     return both
 

@@ -28,7 +28,7 @@ def min_a_dcf(
     priors: Sequence[float] = PRIORS,
     costs: Sequence[float] = COSTS,
 ) -> float:
-    """Return the lowest a-DCF of any threshold, where 1 is that of ignoring the scores.
+    """Return the minimum a-DCF, normalised so that ignoring the scores costs 1.
 
     No threshold splits equal scores.
 
@@ -37,27 +37,29 @@ def min_a_dcf(
     mated, non_mated, spoofed : array_like of shapes (n_mated,), (n_non_mated,) and (n_spoofed,)
         Scores.
     priors : three floats
-        Of those three kinds of trial. They add up to 1. The defaults are ASVspoof 5's.
+        The priors of those three kinds of trial, which add up to 1. The defaults are ASVspoof 5's.
     costs : three floats
-        Of rejecting a mated trial, of accepting a non-mated one, and of accepting a spoof.
+        The costs of rejecting a mated trial, accepting a non-mated trial, and accepting a spoof.
 
     Examples
     --------
     >>> roe.metrics.min_a_dcf([2, 3], [0, 1], [1, 2], priors=(0.5, 0.25, 0.25), costs=(1, 1, 1))
     0.25
     """
-    if not math.isclose((shares := _three(priors, "priors")).sum(), 1, abs_tol=1e-6):
+    shares = _three(priors, "priors")
+    if not math.isclose(shares.sum(), 1, abs_tol=1e-6):
         raise ParameterError(f"priors must add up to 1, and {shown(priors)} do not.")
     weights = shares * _three(costs, "costs")
-    if not (ignoring := min(weights[0], weights[1:].sum())):
+    default_cost = min(weights[0], weights[1:].sum())
+    if not default_cost:
         raise ParameterError("A rejected mated trial must cost something, and so must an impostor.")
     kinds = [*as_score_sets(mated, non_mated), as_scores(spoofed, "spoofed")]
     kinds = [np.sort(scores.astype(np.float64)) for scores in kinds]
-    # Raising a threshold to the next mated score costs nothing, so only those need be tried.
+    # Raising a threshold to the next mated score costs nothing, so only mated scores are tried.
     thresholds = np.append(np.unique(kinds[0]), np.inf)
     rejected = [np.searchsorted(scores, thresholds) / len(scores) for scores in kinds]
     errors = np.stack([rejected[0], 1 - rejected[1], 1 - rejected[2]])
-    return float(np.min(weights @ errors) / ignoring)
+    return float(np.min(weights @ errors) / default_cost)
 
 
 def _three(values: Sequence[float], name: str) -> Array:
