@@ -155,3 +155,15 @@ def test_limits_follow_the_jackknife_over_speakers(monkeypatch):
         n = p * (1 - p) / (11 * np.var(without)) * (norm.ppf(0.975) / t.ppf(0.975, 11)) ** 2
         limits = beta.ppf([0.025, 0.975], [n * p, n * p + 1], [n - n * p + 1, n - n * p])
         assert found.interval(place) == pytest.approx(limits)
+
+
+@pytest.mark.parametrize(
+    "speakers", [[0, 1, 2, np.nan], ["a", "b", "c", np.nan], ["a", "b", "c", None]]
+)
+def test_intervals_refuse_a_missing_speaker(speakers):
+    mated, non_mated = normal(4) + 1, normal(4, seed=1)
+    pairs = [[speakers[0], other] for other in speakers]
+    with pytest.raises(roe.errors.ParameterError, match="mated_speakers has a missing value"):
+        metrics.confidence_intervals(mated, non_mated, speakers, [[0, 1]] * 4)
+    with pytest.raises(roe.errors.ParameterError, match="speakers has a missing value"):
+        metrics.threshold_intervals(non_mated, pairs, fmr=0.5)

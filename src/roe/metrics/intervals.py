@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, check_in_order, real
+from roe._checks import Array, as_text, check_in_order, real
 from roe.errors import ParameterError
 from roe.metrics.binomial import LEVEL, NO_INTERVAL, Interval, Limits, Scores
 from roe.metrics.rates import (
@@ -172,10 +172,22 @@ def threshold_grid(non_mated: Array) -> Array:
 
 
 def _with_speakers(scores: Array, speakers: ArrayLike, name: str, sides: tuple[int, ...]) -> Scores:
-    speakers = np.asarray(speakers)
-    if speakers.shape != (shape := (len(scores), *sides)):
-        raise ParameterError(f"{name} must have shape {shape}, not {speakers.shape}.")
-    return Scores.of(scores, speakers)
+    labels = np.asarray(speakers)
+    shape = (len(scores), *sides)
+    if labels.shape != shape:
+        raise ParameterError(f"{name} must have shape {shape}, not {labels.shape}.")
+    if _may_have_missing(labels):  # each NaN would count as a speaker, and narrow the intervals
+        labels = as_text(speakers, name)  # raises for a missing value
+    return Scores.of(scores, labels)
+
+
+def _may_have_missing(labels: Array) -> bool:
+    """Tell whether labels need `as_text`'s check, which visits them one by one."""
+    if labels.dtype.kind == "f":
+        return bool(np.isnan(labels).any())
+    if labels.dtype.kind == "U":  # NumPy turns a NaN in a list of strings into "nan"
+        return bool((labels == "nan").any())
+    return labels.dtype.kind == "O"
 
 
 def _threshold_interval(grid: Array, fmrs: Limits, place: int, fmr: float) -> Interval:
