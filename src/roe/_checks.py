@@ -63,7 +63,7 @@ def as_labels(value: Any, name: str, count: int) -> Array:
 
 
 def as_text(value: Any, name: str) -> Array:
-    """Return names as text, refusing missing ones: as "nan" they would all be one speaker."""
+    """Return names as text. Missing values are refused: they would all become the speaker "nan"."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "Ubiu":  # these have no missing value
         return value.astype(str)
     try:
@@ -92,7 +92,7 @@ def index_of(value: Any) -> Any:
 
 
 def is_in_order(value: Any, rows: Any = None) -> bool:
-    """Tell whether a value has the index of `rows` or, if that has none, the default index."""
+    """Tell whether a value has the index of `rows`, or the default index if `rows` has none."""
     index = index_of(value)
     if index is None:
         return False
@@ -102,7 +102,7 @@ def is_in_order(value: Any, rows: Any = None) -> bool:
 
 
 def check_in_order(value: Any, name: str, rows: Any = None) -> None:
-    """Refuse to take by position a value whose index may give another order."""
+    """Refuse a value that will be read by position, if its index suggests a different order."""
     if index_of(value) is not None and not is_in_order(value, rows):
         raise ParameterError(
             f"{name} is taken by position, and has an index of its own, which may give another "
@@ -112,7 +112,7 @@ def check_in_order(value: Any, name: str, rows: Any = None) -> None:
 
 def _name(value: object) -> object:
     if isinstance(value, float | np.floating) and float(value).is_integer():
-        return int(value)  # pandas makes floats of whole numbers, and 3.0 is speaker 3
+        return int(value)  # pandas may turn integers into floats, and 3.0 is speaker 3
     return value.decode() if isinstance(value, bytes) else value
 
 
@@ -133,7 +133,7 @@ def as_selection(which: Any, count: int, name: str) -> Array:
         ) from None
     if rows.ndim != 1 or not rows.size:
         raise ParameterError(f"{name} must pick one or more rows, and picks shape {rows.shape}.")
-    if len(rows) == count > 2 and rows.max() <= 1:
+    if count > 2 and len(rows) == count and rows.max() <= 1:
         raise ParameterError(f"{name} holds only 0 and 1. For a mask, add .astype(bool).")
     return rows
 
@@ -157,7 +157,7 @@ def by_name(value: Any, name: str) -> Mapping[str, Any]:
 
 
 def named_functions(given: Any, kind: str, taken: Iterable[str]) -> dict[str, Any]:
-    """Return one function, a list or a mapping of them by names that differ from those taken."""
+    """Turn a function, a list or a mapping into a dict by name. A name in use gets a number."""
     given = given if isinstance(given, Iterable) else [given]
     pairs = given.items() if isinstance(given, Mapping) else (("", one) for one in given)
     named: dict[str, Any] = {}
@@ -165,7 +165,9 @@ def named_functions(given: Any, kind: str, taken: Iterable[str]) -> dict[str, An
         if not callable(function):
             raise ParameterError(f"Each {kind} must be a function, not {shown(function)}.")
         name = str(name) or getattr(function, "__name__", type(function).__name__)
-        named[f"{name} ({len(named) + 1})" if name in {*named, *taken} else name] = function
+        if name in {*named, *taken}:
+            name = f"{name} ({len(named) + 1})"
+        named[name] = function
     return named
 
 
@@ -186,7 +188,7 @@ def as_path(value: object, name: str = "path") -> Path:
             f"{name} must be a file name, not text of {len(text):,} characters. For "
             "a recording in base64 or a data URL, pass base64.b64decode(text.split(',')[-1])."
         )
-    return Path(os.path.expanduser(os.fsdecode(value)))  # noqa: PTH111  (Path's raises on "~a.wav")
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises on "~a.wav")
 
 
 def whole(value: object, name: str, low: int, high: float = math.inf) -> int:
@@ -216,7 +218,7 @@ def some(items: Sequence[object], most: int = 20) -> str:
 
 
 def shown(value: object) -> str:
-    """Return an argument for a message. Bytes or an array may be a voice, so give only its type."""
+    """Format an argument for a message. Bytes and arrays may be voices, so only the type shows."""
     is_plain = value is None or isinstance(value, str | numbers.Number | type)
     if isinstance(value, list | tuple) and len(value) <= 6:
         is_plain = all(isinstance(item, str | numbers.Number | None) for item in value)
@@ -229,7 +231,7 @@ def shortened(text: str, most: int = MAX_SHOWN) -> str:
 
 
 def described(error: Exception) -> str:
-    """Return another library's error for a message. Its repr can hold all the data that it read."""
+    """Format another library's error for a message, without repr, which may hold all its input."""
     return shortened(f"{type(error).__name__}: {error}")
 
 
@@ -251,5 +253,6 @@ def import_torchaudio(module: str) -> Any:
     except (ImportError, OSError, RuntimeError) as error:
         raise DependencyError(
             f"This needs a torchaudio built for this torch, and importing it failed: {error}. "
-            "Install both from the same index. Only degrading audio and OnnxEncoder need it."
+            "Install both from the same index. Only degrading audio and OnnxEncoder need "
+            "torchaudio."
         ) from error

@@ -75,13 +75,15 @@ def unit(x: Array) -> Array:
 def average(x: Array, members: Array) -> Array:
     """Return an enrolment for each row of `members`, which lists rows of x.
 
-    Each recording counts equally in its direction. Its length is their mean length, so that it is
-    on the scale of a single embedding, which stays as it is.
+    An enrolment is the mean of the length-normalised embeddings, rescaled to their mean norm so
+    that it has the scale of one embedding. An enrolment of one embedding is that embedding.
     """
     out = x[members[:, 0]].astype(np.float32, copy=False)
     for i in np.flatnonzero((members[:, 1:] != NOBODY).any(axis=1)):
-        own = x[members[i, members[i] != NOBODY]].astype(np.float64)
-        out[i] = unit(unit(own).sum(axis=0)) * np.linalg.norm(own, axis=1).mean()
+        rows = members[i, members[i] != NOBODY]
+        embeddings = x[rows].astype(np.float64)
+        direction = unit(unit(embeddings).sum(axis=0))
+        out[i] = direction * np.linalg.norm(embeddings, axis=1).mean()
     return out
 
 
@@ -103,7 +105,8 @@ def map_rows(x: Array, work: Callable[[Array], Array], width: int) -> Array:
     `width` is how many values the function holds for each row.
     """
     rows = x.reshape(-1, x.shape[-1])
-    first, *rest = list(blocks(len(rows), max(width, x.shape[-1]), 2 * BLOCK_VALUES)) or [slice(0)]
+    slices = list(blocks(len(rows), max(width, x.shape[-1]), 2 * BLOCK_VALUES))
+    first, *rest = slices or [slice(0)]  # even without rows, `work` gives the result's shape
     out = work(rows[first])
     if rest:
         out = np.resize(out, (len(rows), *out.shape[1:]))
@@ -113,13 +116,13 @@ def map_rows(x: Array, work: Callable[[Array], Array], width: int) -> Array:
 
 
 def rows_by_label(labels: Array) -> dict[int, Array]:
-    """Return the rows of each whole number that occurs among the labels, in rising order."""
+    """Return the row numbers of each distinct integer label, in ascending order."""
     order = np.argsort(labels, kind="stable")
     names, starts = np.unique(labels[order], return_index=True)
     return dict(zip(names.tolist(), np.split(order, starts[1:]), strict=True))
 
 
 def renumber(indices: Array, count: int) -> tuple[Array, Array]:
-    """Return the distinct indices and each index's place among them, without sorting."""
+    """Return what `np.unique_inverse` does for indices below `count`, without sorting."""
     used = np.bincount(indices, minlength=count) > 0
     return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[indices]

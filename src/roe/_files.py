@@ -1,4 +1,4 @@
-"""Writing a file so that a killed process leaves the old one or the new one, and JSON records."""
+"""Atomic writes, after which a crash leaves the old file or the new file, and JSON records."""
 
 from __future__ import annotations
 
@@ -26,10 +26,9 @@ def atomic_write(path: Path, *, private: bool, replace: bool = True) -> Iterator
     """Yield a file that takes the name `path` only once it is whole and on disk."""
     target = Path(os.path.realpath(path))  # write through a link, not over it
     draft = target.parent / f".roe-{secrets.token_hex(8)}.tmp"
-    mode = 0o600 if private else 0o666
     try:
         old = _replaceable(target) if replace else None
-        mode = mode if old is None else 0o600
+        mode = 0o600 if private or old is not None else 0o666
         file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
         try:
             with file:
@@ -52,7 +51,7 @@ def atomic_write(path: Path, *, private: bool, replace: bool = True) -> Iterator
 
 
 def _sync_folder(folder: Path) -> None:
-    """Put a new name on disk. Windows and some file systems cannot, and manage without."""
+    """Flush a folder's entries to disk, except on Windows and file systems that cannot."""
     with suppress(OSError):
         handle = os.open(folder, os.O_RDONLY)
         try:
@@ -73,6 +72,7 @@ def _place_if_free(draft: Path, path: Path) -> None:
 
 
 def _replaceable(target: Path) -> os.stat_result | None:
+    """Return the status of the file that will be replaced, if any. A key file is refused."""
     if not target.is_file():
         return None
     with target.open(encoding="utf-8-sig", errors="replace") as file:
@@ -104,7 +104,7 @@ def write_text(path: Path, text: str) -> None:
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Take an error in the caller's block for a file that is missing or damaged."""
+    """Report an error in the with block as a `DataError` about a missing or damaged file."""
     try:
         yield
     except OSError as error:

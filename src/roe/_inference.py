@@ -1,4 +1,4 @@
-"""Running a torch network the same way whatever the caller's settings, and leaving them alone."""
+"""Running a torch network independently of the caller's torch settings, which are restored."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _BACKENDS = {
 
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
-    """Compute without gradients and in full float32: with less, a batch would change a result."""
+    """Compute without gradients, in full float32: lower precision makes results vary by batch."""
     with ExitStack() as stack:
         stack.enter_context(torch.inference_mode())
         if torch.amp.is_autocast_available(device.type):
@@ -34,10 +34,10 @@ def one_thread() -> AbstractContextManager[object]:
     """Return a context in which torch computes on the calling thread alone.
 
     An LSTM's threads wait for each other at every step. They gain little, and once another process
-    wants the same cores the waiting makes it tens of times slower. OpenMP's limit belongs to the
-    calling thread, so other threads do not notice it.
+    wants the same cores the waiting makes the LSTM tens of times slower. OpenMP's limit is per
+    thread, so other threads are not affected.
     """
-    torch.get_num_threads()  # a thread's first call to torch sets its limit, so make that now
+    torch.get_num_threads()  # a thread's first call to torch would overwrite the limit below
     limited: AbstractContextManager[object] = _openmp().limit(limits=1)
     return limited
 
@@ -48,7 +48,7 @@ def _openmp() -> Any:
 
 
 class _Precision:
-    """torch's switches are the whole process's, so the last thread to leave puts them back."""
+    """torch's precision settings are process-wide, so the last thread to leave restores them."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -61,7 +61,7 @@ class _Precision:
             self._users += 1
             if hasattr(torch.backends, "fp32_precision"):
                 for name in _BACKENDS.get(device_type, ()):
-                    self._raise(attrgetter(name)(torch.backends))
+                    self._use_ieee(attrgetter(name)(torch.backends))
             elif device_type == "cuda":  # before torch 2.9
                 for backend in attrgetter("cudnn", "cuda.matmul")(torch.backends):
                     self._undo.callback(setattr, backend, "allow_tf32", backend.allow_tf32)
@@ -74,7 +74,7 @@ class _Precision:
                 if not self._users:
                     self._undo.close()
 
-    def _raise(self, backend: Any) -> None:
+    def _use_ieee(self, backend: Any) -> None:
         def restore(precision: str) -> None:
             backend.fp32_precision = "none"  # "none" inherits the parent setting
             if backend.fp32_precision != precision:

@@ -1,4 +1,4 @@
-"""Long work: spreading it over threads or processes, and showing how far it is."""
+"""Running tasks in threads or processes, and progress bars."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ def in_threads(
 ) -> Iterator[Item]:
     """Yield the results of tasks in order, by default with a thread for each core.
 
-    The caller's thread takes the tasks, at most `lead` for each worker ahead of the results. It
-    runs a lone task itself.
+    The calling thread iterates over `tasks`, and keeps at most `lead` tasks per worker pending.
+    A single task runs in the calling thread.
     """
     tasks = iter(tasks)
     first = list(islice(tasks, 2))
@@ -64,15 +64,17 @@ def usual_processes(most: int) -> int | None:
 
 
 def progress_bar(is_wanted: bool, *arguments: Any, **options: Any) -> Any:
-    """Return a tqdm. Even one that is wanted is hidden by TQDM_DISABLE=1."""
+    """Return a tqdm progress bar. TQDM_DISABLE=1 hides the bar even if it is wanted."""
     from tqdm import tqdm
 
-    return tqdm(*arguments, **options, **({} if is_wanted else {"disable": True}))
+    if not is_wanted:  # disable=False would override TQDM_DISABLE
+        options["disable"] = True
+    return tqdm(*arguments, **options)
 
 
 def with_progress(
     items: Iterable[Item], title: str, is_wanted: bool, total: int | None = None
 ) -> Iterator[Item]:
-    """Yield the items, with a bar once that has taken a few seconds."""
+    """Yield the items, with a progress bar that appears after a few seconds."""
     with progress_bar(is_wanted, items, title, total, leave=False, delay=QUIET_SECONDS) as bar:
         yield from bar

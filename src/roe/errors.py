@@ -30,7 +30,7 @@ MAX_MESSAGE = 16_000
 
 
 def _bounded(message: object) -> object:
-    """Shorten a message and its words, so that no input can make it long."""
+    """Truncate a message and any very long word in it, whatever input the message quotes."""
     if not isinstance(message, str):
         return message
     return re.sub(rf"(\S{{40}})\S{{{MAX_WORD},}}", r"\1...", message[:MAX_MESSAGE])
@@ -103,7 +103,7 @@ class TooManyAttemptsError(HolderError):
     Attributes
     ----------
     scope : {"context", "total", "rotation"}
-        Which limit: that on one context's attempts, on all attempts, or on one template's moves.
+        The limit reached: attempts in one context, attempts in all, or rotations of one template.
     retry_after : int
         The seconds until the limit allows another request.
     """

@@ -1,4 +1,4 @@
-"""Secret keys, and the one function that everything keyed is drawn from.
+"""Secret keys, and the key derivation function behind all keyed randomness.
 
 With ⟨s⟩ the length of s as 8 big-endian bytes followed by s, every output is
 
@@ -69,7 +69,7 @@ class Key:
         return cls(_shake(KEY_BYTES, "seed", b"", str(whole(seed, "seed", 0))))
 
     def derive(self, *labels: str | bytes) -> Key:
-        """Return a key that is independent of this one and of any with other labels.
+        """Return a key that is independent of this key, and of keys derived with other labels.
 
         Parameters
         ----------
@@ -100,16 +100,15 @@ class Key:
         label : str or bytes
             As in `stream`.
         shape : int or tuple of int
-            Of the result, which holds at most 2**27 numbers.
+            The shape of the result, which holds at most 2**27 numbers.
         """
-        sizes = [
-            whole(n, "shape", 0) for n in (shape if isinstance(shape, tuple | list) else [shape])
-        ]
+        axes = shape if isinstance(shape, tuple | list) else [shape]
+        sizes = [whole(n, "shape", 0) for n in axes]
         count = whole(math.prod(sizes), "The product of shape", 0, 2**27)
         return as_normal(_shake(2 * count, "normal", self._secret, label)).reshape(sizes)
 
     def permutation(self, label: str | bytes, n: int) -> Array:
-        """Return a keyed order of 0 … n − 1, the same on every machine and in every release.
+        """Return a keyed permutation of 0 … n − 1, the same on every machine and in every release.
 
         Parameters
         ----------
@@ -118,7 +117,8 @@ class Key:
         n : int
             At most 2**25.
         """
-        data = _shake(8 * whole(n, "n", 0, 2**25), "permutation", self._secret, label, str(n))
+        size = 8 * whole(n, "n", 0, 2**25)
+        data = _shake(size, "permutation", self._secret, label, str(n))
         return np.argsort(np.frombuffer(data, "<u8"), kind="stable")
 
     def to_bytes(self) -> bytes:
@@ -174,7 +174,7 @@ class Key:
 
 
 def as_key(key: object) -> Key:
-    """Return `key` if it is one; the message never shows the value, which may be secret."""
+    """Check that `key` is a `Key`. The error never shows the value, which may be secret."""
     if not isinstance(key, Key):
         raise InvalidKeyError(
             f"key must be a roe.Key, not a {type(key).__name__}. Use roe.Key.generate(), "
@@ -187,7 +187,7 @@ def as_normal(data: bytes) -> Array:
     """Return standard normal numbers, each the quantile that 16 bits select."""
     words = np.frombuffer(data, "<u2")
     values = np.empty(len(words))
-    # NumPy widens indices to 64 bits, and fresh memory for all of them costs more than the rest.
+    # NumPy copies indices to 64 bits. In one piece, allocating that copy would dominate the time.
     for start in range(0, len(words), LOOK_UPS):
         some = slice(start, start + LOOK_UPS)
         _quantiles().take(words[some], out=values[some], mode="clip")

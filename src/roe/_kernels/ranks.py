@@ -34,9 +34,10 @@ def rank_pulls(rivals: Array, highest_lower: Array, is_lower: Array) -> Array:
 
 @summing_kernel
 def spread_pulls(pulls: Array, values: Array, order: Array, batch: Array, dim: int) -> Array:
-    """Return the loss's slope in the logarithm of each element, given that in each rival's value.
+    """Return the loss's gradient with respect to the logarithm of each element.
 
-    The first value of a window gets the opposite of all its rivals' pulls.
+    `pulls` is the gradient with respect to each rival's value. The first value of a window gets
+    minus the sum of its rivals' pulls.
     """
     slopes = np.zeros(dim, np.float32)
     for row, window in enumerate(batch):

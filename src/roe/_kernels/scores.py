@@ -46,28 +46,32 @@ def soft_grid(a: Array, b: Array, t: int, out: Array) -> None:
                     while at < stop:
                         u0, u1 = load(a, i0 * m + at), load(a, i1 * m + at)
                         v0, v1 = load(b, j0 * m + at), load(b, j1 * m + at)
-                        s00, s01 = s00 + _capped(u0, v0, caps), s01 + _capped(u0, v1, caps)
-                        s10, s11 = s10 + _capped(u1, v0, caps), s11 + _capped(u1, v1, caps)
+                        s00 = s00 + _capped(u0, v0, caps)
+                        s01 = s01 + _capped(u0, v1, caps)
+                        s10 = s10 + _capped(u1, v0, caps)
+                        s11 = s11 + _capped(u1, v1, caps)
                         at += lanes
-                    d00, d01 = d00 + total(s00), d01 + total(s01)
-                    d10, d11 = d10 + total(s10), d11 + total(s11)
+                    d00 += total(s00)
+                    d01 += total(s01)
+                    d10 += total(s10)
+                    d11 += total(s11)
                 if vectorised < m:
-                    d00, d01 = (
-                        d00 + _leftover(a, i0, b, j0, cap),
-                        d01 + _leftover(a, i0, b, j1, cap),
-                    )
-                    d10, d11 = (
-                        d10 + _leftover(a, i1, b, j0, cap),
-                        d11 + _leftover(a, i1, b, j1, cap),
-                    )
+                    d00 += _leftover(a, i0, b, j0, cap)
+                    d01 += _leftover(a, i0, b, j1, cap)
+                    d10 += _leftover(a, i1, b, j0, cap)
+                    d11 += _leftover(a, i1, b, j1, cap)
                 out[i0, j0], out[i0, j1] = 1 - d00 / most, 1 - d01 / most
                 out[i1, j0], out[i1, j1] = 1 - d10 / most, 1 - d11 / most
 
 
 @inlined
 def _plan(codes: Array, t: int) -> tuple[int, int, int]:
-    """Return the largest difference, the codes in a vector, and how many sum without overflow."""
-    top, lanes = (1 << 8 * codes.itemsize) - 1, VECTOR_BYTES // codes.itemsize
+    """Return the cap on a difference, the codes per vector, and the codes summable in one run.
+
+    A longer run could overflow a lane.
+    """
+    top = (1 << 8 * codes.itemsize) - 1
+    lanes = VECTOR_BYTES // codes.itemsize
     cap = min(t + 1, top)
     return cap, lanes, top // cap * lanes
 
@@ -99,7 +103,9 @@ def cosine_pairs(
         for i in range(len(row_a)):
             u = means[row_a[i]]
             v = np.float64(row_b[i]) if b_means is None else b_means[np.uint16(row_b[i])]
-            ab, aa, bb = ab + u * v, aa + u * u, bb + v * v
+            ab += u * v
+            aa += u * u
+            bb += v * v
         out[pair] = min(max(ab / np.sqrt(aa * bb), -1.0), 1.0) if aa * bb > 0 else 0.0
 
 

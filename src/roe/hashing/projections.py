@@ -26,7 +26,7 @@ from roe.hashing import expansion
 from roe.keys import Key
 
 BLOCK_ROWS = 64
-_turns: dict[int, threading.Lock] = {}  # by process, since a fork can copy a lock that is held
+_locks: dict[int, threading.Lock] = {}  # by process, since a fork can copy a lock that is held
 
 
 def grp_parameters(key: Key, dim: int, m: int, k: int) -> Array:
@@ -50,32 +50,33 @@ def biohash_parameters(key: Key, dim: int, m: int | None) -> Array:
 def orthonormal_rows(key: Key, label: str, count: int, length: int) -> Array:
     """Return shape (count, length): Gaussian rows made orthonormal in order (Gram-Schmidt)."""
     rows = expansion.gaussians(key, label, count * length).reshape(count, length)
-    # The threads of small matrix products wait for each other, which beside a busy process takes
-    # 100 times as long. The limit is the whole process's, so callers take turns to set it.
-    with _turns.setdefault(os.getpid(), threading.Lock()), _blas().limit(limits=1):
+    # Beside a busy process, small matrix products are 100 times slower on several BLAS threads
+    # than on one. The thread limit is process-wide, so it is set under a lock.
+    lock = _locks.setdefault(os.getpid(), threading.Lock())
+    with lock, _blas().limit(limits=1):
         _gram_schmidt(rows, length)
     return rows
 
 
-def _gram_schmidt(rows: Array, room: int) -> None:
-    """Make random rows orthonormal in place. They lie in a space of `room` dimensions.
+def _gram_schmidt(rows: Array, dim: int) -> None:
+    """Make random rows orthonormal in place. They lie in a subspace of `dim` dimensions.
 
     Working by halves needs little but matrix products, which are much quicker than QR.
     """
     from scipy.linalg.blas import dtrsm
 
-    # Rows that fill at most half of the room are far from dependent, so Cholesky's method
-    # loses no precision on them.
-    if len(rows) <= min(BLOCK_ROWS, (room + 1) // 2):
+    # Random rows that span at most half of the subspace are well conditioned, so Cholesky's
+    # method loses no precision on them.
+    if len(rows) <= min(BLOCK_ROWS, (dim + 1) // 2):
         upper = np.linalg.cholesky(rows @ rows.T).T
         rows[:] = dtrsm(1.0, upper, rows.T, side=1, overwrite_b=True).T
         return
     half = len(rows) // 2
     first = rows[:half]
     rest = rows[half:]
-    _gram_schmidt(first, room)
+    _gram_schmidt(first, dim)
     rest -= rest @ first.T @ first
-    _gram_schmidt(rest, room - half)
+    _gram_schmidt(rest, dim - half)
 
 
 @cache
@@ -104,6 +105,7 @@ def _hash(x: ArrayLike, given: ArrayLike, ndim: int, encode: Callable[[Array], A
     dtype = code_type(group[0] if group else 2)
 
     def work(rows: Array) -> Array:  # no threads here: the matrix product has its own
-        return encode((rows.astype(np.float64) @ matrix).reshape(-1, m, *group)).astype(dtype)
+        projections = rows.astype(np.float64) @ matrix
+        return encode(projections.reshape(-1, m, *group)).astype(dtype)
 
     return map_rows(checked_embeddings(x, dim), work, matrix.shape[1])

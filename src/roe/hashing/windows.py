@@ -36,7 +36,7 @@ class WindowParameters:
     permutations : ndarray of shape (m, p, k)
         The first k entries of each permutation; a window uses no others.
     positions : ndarray of shape (m,), or None
-        The place in each window whose rank RoE records. None for WTA and URP-IoM.
+        The position in each window whose rank RoE records. None for WTA and URP-IoM.
     """
 
     dim: int
@@ -136,7 +136,7 @@ def hash_with(x: ArrayLike, given: WindowParameters) -> Array:
         if len(positions) != m:
             raise ParameterError(f"There are {m} windows but {len(positions)} positions.")
     x = as_embeddings(x, given.dim)
-    if p == 1 and positions is None and 4 * k >= given.dim:
+    if p == 1 and positions is None and 4 * k >= given.dim:  # WTA with wide windows
         absent = np.array([k], np.min_scalar_type(k))
         places = first_places(order[:, 0], given.dim, absent)
         return map_embeddings(

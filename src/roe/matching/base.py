@@ -52,7 +52,7 @@ class Matcher:
 
 @dataclass(frozen=True)
 class FunctionMatcher(Matcher):
-    """A user's pairwise function, whose other forms follow from it."""
+    """A user's pairwise function, on which `grid` and `listed` are built."""
 
     function: Callable[[Array, Array], Any]
 
@@ -62,10 +62,10 @@ class FunctionMatcher(Matcher):
 
 
 def fast_forms(matcher: Callable[[Any], Matcher]) -> Callable[[Method], Method]:
-    """Name the matcher that gives a built-in method's scores for many pairs at once.
+    """Register the matcher that gives a built-in method's scores for many pairs at once.
 
-    It belongs to the function and not to the class, so a method that overrides it cannot inherit
-    forms that disagree.
+    The matcher is keyed by the function and not by its class, so a subclass that overrides the
+    method does not inherit a matcher with different scores.
     """
 
     def register(method: Method) -> Method:
@@ -91,7 +91,7 @@ def checked_scores(function: Callable[[Array, Array], Any], a: Array, b: Array) 
             "It gets many pairs at once, and must reduce the last axis alone (axis=-1)."
         )
     if not np.isfinite(scores).all():
-        raise SchemeError("A scheme gave a score that is not finite, which decides nothing.")
+        raise SchemeError("A scheme gave a score that is not finite (NaN or infinity).")
     return scores.astype(np.float64, copy=False)[()]
 
 

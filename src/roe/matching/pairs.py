@@ -75,7 +75,9 @@ def map_listed(a: Array, b: Array, left: Array, right: Array, work: Callable[...
     out = np.empty(math.prod(left.shape))
 
     def run(block: slice) -> None:
-        work(a, b, left.flat[block].astype(np.intp), right.flat[block].astype(np.intp), out[block])
+        rows_a = left.flat[block].astype(np.intp)
+        rows_b = right.flat[block].astype(np.intp)
+        work(a, b, rows_a, rows_b, out[block])
 
     in_blocks(run, len(out), max(1, BLOCK_VALUES // max(a.shape[-1], b.shape[-1], 32)))
     return out.reshape(left.shape)[()]

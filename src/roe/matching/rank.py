@@ -1,8 +1,8 @@
 """Matching dense RoE codes.
 
 Each code c stands for the mean of a standard normal variable within the c-th of k bins of equal
-probability. The cosine of those means estimates the cosine of the two embeddings. Taking it with
-the probe's rotated values themselves, as `score` does, halves the quantisation noise.
+probability. The cosine of those means estimates the cosine of the two embeddings. Using the
+probe's rotated values in place of its codes, as `score` does, halves the quantisation noise.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def rank_match(a: ArrayLike, b: ArrayLike, k: int) -> Any:
     a, b : array_like of shape (..., m)
         Codes hashed under one key. Leading axes broadcast.
     k : int
-        The k that they were hashed with. It is checked against the codes.
+        The k that the codes were hashed with, which is checked against them.
 
     Returns
     -------
@@ -76,7 +76,8 @@ class RankMatcher(Matcher):
         side = max(1, min(2048, BLOCK_VALUES // a.shape[1]))
 
         def cosines(a: Array, b: Array) -> Any:
-            products = unit(means.take(a)) @ unit(b if b.dtype.kind == "f" else means.take(b)).T
+            values = b if b.dtype.kind == "f" else means.take(b)
+            products = unit(means.take(a)) @ unit(values).T
             return np.clip(products, -1, 1, out=products)
 
         return map_grid(*self._checked(a, b), cosines, side)
@@ -109,9 +110,9 @@ class ValueMatcher(RankMatcher):
     def shortlist(self, a: Array, b: Array, n: int) -> Array:
         """Return rows of a that are sure to include the n best against each row of b.
 
-        Looking up bin means is slower than reading memory, and evaluating a polynomial is not.
-        Every row holds each level equally often, so by Cauchy-Schwarz the polynomial's error in
-        the cosine is at most the length of its residual.
+        A polynomial approximates the bin means, because it is faster than a table look-up. Every
+        row holds each level equally often, so by Cauchy-Schwarz the error in the cosine is at most
+        the norm of the polynomial's residual.
         """
         if len(b) > FEW_PROBES:
             return super().shortlist(a, b, n)
@@ -139,7 +140,7 @@ class ValueMatcher(RankMatcher):
 
 
 def dense_codes(value: ArrayLike, k: int) -> Array:
-    """Return codes that were hashed with this k: a wrong one would give wrong scores silently."""
+    """Check that codes were hashed with this k. A wrong k would silently give wrong scores."""
     codes = as_codes(value, setting("k", k))
     if codes.size:
         first = codes[(0,) * (codes.ndim - 1)]

@@ -43,7 +43,7 @@ def soft_match(a: ArrayLike, b: ArrayLike, t: int = 2) -> Any:
 
 @dataclass(frozen=True)
 class SoftMatcher(Matcher):
-    """Soft matching with tolerance t, of codes that are checked against k."""
+    """Soft matching with tolerance t. Codes outside [0, k) are refused."""
 
     t: int
     k: int
@@ -69,6 +69,7 @@ class SoftMatcher(Matcher):
 
 
 def _alike(a: ArrayLike, b: ArrayLike, k: int) -> tuple[Array, Array]:
+    """Return both sets of codes, checked, with one length and one dtype."""
     a, b = as_codes(a, k), as_codes(b, k)
     check_lengths(a.shape[-1], b.shape[-1])
     dtype = np.promote_types(a.dtype, b.dtype)
