@@ -1,7 +1,7 @@
 """Random channels, for training a fitted map to ignore the channel.
 
 Half of the draws are a chain of effects. The other half are the telephone band or a codec, some of
-them after such a chain. Without that half, a map leaves telephone voices much more alike.
+them after such a chain. Without the second half, telephone voices stay much more alike.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def random_channel(wave: ArrayLike, seed: int = 0) -> Array:
     wave : array_like of shape (n,)
         Samples at 16 kHz.
     seed : int
-        With the waveform, fixes the channel: each recording gets its own.
+        The channel depends on the seed and the waveform, so each recording gets its own channel.
 
     Returns
     -------
@@ -96,7 +96,7 @@ def _room(samples: Array, rng: Random) -> Array:
 
 
 def _coloured_noise(samples: Array, rng: Random) -> Array:
-    slope = rng.uniform(0, 2)  # of its power: 0 is white, 1 is pink and 2 is brown
+    slope = rng.uniform(0, 2)  # of the power spectrum: 0 is white, 1 is pink and 2 is brown
     white = rng.standard_normal(len(samples))
     noise = _filtered(white, lambda hertz: np.maximum(hertz, 50) ** (-slope / 2))
     return add_noise(samples, rng.uniform(5, 30), noise=noise)
@@ -145,7 +145,7 @@ _CHANCES = {
 
 
 def round_trip(samples: Array, codec: Codec, bit_rate: int) -> Array:
-    """Return 16 kHz samples as they sound after a codec at so many kbit/s."""
+    """Return 16 kHz samples as they sound after a codec at `bit_rate` kbit/s."""
     gain = PEAK / np.abs(samples).max()
     frame = av.AudioFrame.from_ndarray((gain * samples).astype(np.float32)[None], "flt", "mono")
     frame.sample_rate = SAMPLE_RATE

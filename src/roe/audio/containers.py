@@ -1,6 +1,6 @@
 """Detecting truncated and joined files from their container's structure.
 
-FFmpeg is built to play on: given a file that is cut off, or an Ogg page that fails its checksum,
+FFmpeg tolerates damage: given a file that is cut off, or an Ogg page that fails its checksum,
 it returns what it can and reports nothing. These checks read the sizes and checksums of the common
 containers. Each returns the seconds that are missing, or infinity if it cannot tell how many.
 """
@@ -19,10 +19,10 @@ from roe.errors import AudioError
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _MP3_COUNT = re.compile(rb"(?:(?:Xing|Info)\0{3}[\1\3\5\7\11\13\15\17]|VBRI.{10})(.{4})", re.DOTALL)
 _EBML_SHORT_NAMES = {0xA0, 0xA3, 0xA7, 0xAB, 0xBF, 0xE7, 0xEC, 0x5854}  # in or between clusters
-_FEW_BYTES = 4  # that a faulty copy may lose
+_FEW_BYTES = 4  # a faulty copy may lose this many from the last frame
 _EBML_SEGMENT = 0x18538067
 _EBML_CLUSTER = 0x1F43B675
-# The first bytes of each kind of file in which FFmpeg stops at the end of the first of several.
+# The signatures of formats in which FFmpeg reads only the first of several concatenated files.
 _STARTS = {
     "aiff": rb"FORM.{4}AIF",
     "asf": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
@@ -41,7 +41,7 @@ _MISREAD = {
 
 
 class Track(NamedTuple):
-    """An audio track's sample rate, the seconds in its packets, and those that it states."""
+    """An audio track's sample rate, the seconds in its packets, and its stated duration."""
 
     rate: float
     held: float
@@ -55,7 +55,7 @@ def missing_seconds(file: Any, demuxer: str, track: Track) -> float:
 
 
 def refuse_another_file(file: Any, demuxer: str, end: int) -> None:
-    """Refuse a file in which another one starts, after the `end` of the last packet, if any."""
+    """Refuse a file in which a second file starts after `end`, the end of the last packet."""
     if demuxer in _STARTS:
         _refuse_joined(_read(file, max(end, 1), 2**20), _STARTS[demuxer])
 
@@ -69,7 +69,7 @@ def refuse_misread_forms(file: Any) -> None:
 
 
 def between_tags(file: IO[bytes], start: int, stop: int) -> tuple[int, int]:
-    """Return the span within ID3 and APE tags, whose pictures FFmpeg can take for audio."""
+    """Return the span between ID3 and APE tags, whose pictures FFmpeg can mistake for audio."""
     while len(head := _read(file, start, 10)) == 10 and head[:3] == b"ID3":
         length = sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
         if start + length + 20 >= stop:
@@ -83,7 +83,7 @@ def between_tags(file: IO[bytes], start: int, stop: int) -> tuple[int, int]:
 
 
 def is_placeholder(length: float) -> bool:
-    """Tell whether a length in bytes is one that a program streaming to a pipe leaves behind."""
+    """Tell whether a length in bytes is a placeholder, as written when streaming to a pipe."""
     return 0x7EFFFF00 <= length <= 0x80000100 or 0xFFFFFF00 <= length <= 2**32
 
 
@@ -135,7 +135,7 @@ def _caf(file: Any, track: Track) -> float:
 
 
 def _adts(file: Any, track: Track) -> float:
-    """Only each frame states its length, so a cut shows, but not how much it took."""
+    """Only the frames state lengths, so truncation is detectable but the amount lost is not."""
     position = 0
     while len(head := _read(file, position, 6)) == 6 and head[0] == 0xFF:
         position += max(7, int.from_bytes(head[3:], "big") >> 5 & 0x1FFF)
@@ -185,7 +185,7 @@ def _mp4(file: Any, track: Track) -> float:
             return 0.0
         if position and not fragmented:
             _refuse_joined(name, rb"ftyp")
-        position = position + length
+        position += length
         fragmented = fragmented or name == b"moof"
         if position > file.size and name in (b"mdat", b"moof", b"moov"):
             return math.inf if fragmented else track.stated - track.held
@@ -215,7 +215,7 @@ def _ogg_is_whole(file: Any) -> bool:
         expected[stream] = number + 1
         ended = bool(head[5] & 4)
         position += len(page)
-    # Messengers write whole files with no end-of-stream mark, and taggers append to marked ones.
+    # Messaging apps omit the end-of-stream mark, and taggers append data after the marked page.
     return position in (0, file.size) or (ended and b"OggS" not in _read(file, position, 2**20))
 
 

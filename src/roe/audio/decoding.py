@@ -1,8 +1,8 @@
 """Decoding a binary file with FFmpeg, in blocks.
 
 FFmpeg sees bytes and nothing else: no name, so a wrong extension cannot mislead it, and no
-protocols, so a playlist cannot make it open another file or a URL. A file that it decodes right
-loads, and one that lacks more than a quarter of a second of its audio is refused.
+protocols, so a playlist cannot make it open another file or a URL. Any file that FFmpeg decodes
+correctly is accepted, unless more than a quarter of a second of its audio is missing.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from roe.errors import AudioError
 
 MAX_MISSING_SECONDS = 0.25
 SLACK_SECONDS = 0.2  # codec delay and padding, which headers count and decoders drop
-TRIAL_PACKETS = 100  # a track with no audio in so many does not decode
+TRIAL_PACKETS = 100  # a track that gives no audio in this many packets counts as undecodable
 STATED_LENGTH = {"aiff", "au", "tta", "wv"}  # FFmpeg's duration is the header's, not an estimate
 GAPLESS = {"asf", "flac", "flv", "mpeg", "mpegts"}  # a jump in time means loss, not a pause
 # The first frame type that holds comfort noise or nothing, which FFmpeg's decoders refuse.
@@ -100,13 +100,12 @@ def _survey(file: Any, track: int | None, max_seconds: float) -> int:
         end = 0
         for packet in _packets(container, stream):
             end = max(end, (packet.pos or 0) + packet.size)
-            if 0 < (packet.duration or 0) < 2**31:  # a short Ogg file's last one wraps around
+            if 0 < (packet.duration or 0) < 2**31:  # a short Ogg file's last duration wraps around
                 seconds += packet.duration * tick
                 check_length(seconds - SLACK_SECONDS, max_seconds)
         stated = (stream.duration or 0) * tick or (container.duration or 0) / av.time_base
-        if demuxer in STATED_LENGTH and not containers.is_placeholder(
-            stated * (stream.codec_context.bit_rate or 0) / 8
-        ):
+        stated_bytes = stated * (stream.codec_context.bit_rate or 0) / 8
+        if demuxer in STATED_LENGTH and not containers.is_placeholder(stated_bytes):
             _check_whole(stated - seconds)
     containers.refuse_another_file(file, demuxer, end)
     _check_whole(containers.missing_seconds(file, demuxer, containers.Track(rate, seconds, stated)))
@@ -142,9 +141,9 @@ def _frames(
                 trailing_bytes += packet.size
                 lost_ticks += packet.duration or 0
             continue
-        if packet is not None:  # so the bytes before this one were not a tag or padding
-            good_bytes = good_bytes + packet.size
-            bad_bytes = bad_bytes + trailing_bytes
+        if packet is not None:  # bad packets before a good packet are damage, not a trailing tag
+            good_bytes += packet.size
+            bad_bytes += trailing_bytes
             trailing_bytes = 0
         for frame in frames:
             check_channels(frame.layout.nb_channels)
@@ -210,7 +209,7 @@ def _with_decoder(container: av.container.InputContainer) -> list[int]:
 
 
 def _choose_track(file: Any, container: av.container.InputContainer, track: int | None) -> int:
-    """Return the track that is asked for, or the only one that decodes."""
+    """Return the requested track, or else the only track that decodes."""
     tracks = _with_decoder(container)
     if not tracks:
         raise AudioError("The file has no audio track in a codec that FFmpeg can decode.")
@@ -254,7 +253,8 @@ def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[Array]:
         dtype = SAMPLE_TYPES[frame.format.packed.name]
         shape = (frame.samples, -1)
         channels = frame.layout.nb_channels
-        planes: Any = frame.planes[: channels if frame.format.is_planar else 1]  # PyAV 17 has more
+        n_planes = channels if frame.format.is_planar else 1
+        planes: Any = frame.planes[:n_planes]  # PyAV 17 may list extra planes
         count = frame.samples * channels // len(planes)
         pending.append(np.hstack([np.frombuffer(p, dtype, count).reshape(shape) for p in planes]))
         values += pending[-1].size

@@ -1,7 +1,7 @@
 """Noise, reverberation and a telephone line, for testing how scores hold up.
 
-torchaudio is imported only when one is called: one that was built for another torch must not break
-enrolment.
+torchaudio is imported only when a degradation is called, so that a torchaudio built for another
+torch does not break enrolment.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ def add_noise(
     noise : array_like of shape (n_noise,), optional
         A noise recording at 16 kHz, repeated from a random start. By default, white noise.
     seed : int
-        With the waveform, fixes the noise: no two recordings get the same.
+        The noise depends on the seed and the waveform, so each recording gets different noise.
 
     Returns
     -------
@@ -59,7 +59,8 @@ def add_noise(
         added = rng.standard_normal(len(samples), np.float32)
     else:
         recording = as_wave(noise)
-        added = np.resize(np.roll(recording, rng.integers(len(recording))), len(samples))
+        shifted = np.roll(recording, rng.integers(len(recording)))
+        added = np.resize(shifted, len(samples))
     if not samples.any() or not added.any():
         raise AudioError("The waveform or the noise is silent, so they have no ratio.")
     noisy = _apply(lambda functional, *tensors: functional.add_noise(*tensors), samples, added, snr)
@@ -82,7 +83,7 @@ def reverberate(
     response : array_like of shape (n_response,), optional
         A measured response at 16 kHz, used instead.
     seed : int
-        With the waveform, fixes the synthetic room.
+        The synthetic room depends on the seed and the waveform.
 
     Returns
     -------
@@ -99,7 +100,8 @@ def reverberate(
         raise AudioError("The impulse response is silent.")
     room = room / np.linalg.norm(room)
     wet = _apply(lambda functional, *tensors: functional.fftconvolve(*tensors), samples, room)
-    return derived_from(wave, wet[np.argmax(np.abs(room)) :][: len(samples)])
+    delay = np.argmax(np.abs(room))
+    return derived_from(wave, wet[delay : delay + len(samples)])
 
 
 @thread_safe
@@ -130,7 +132,7 @@ def telephone(wave: ArrayLike) -> Array:
 
 
 def generator_for(wave: Array, seed: int) -> np.random.Generator:
-    """Return random numbers that depend on the waveform as well as on the seed."""
+    """Return a random generator that is seeded by both the waveform and the seed."""
     return np.random.default_rng([whole(seed, "seed", 0), zlib.crc32(wave.tobytes())])
 
 

@@ -1,4 +1,4 @@
-"""Reading segments of a file that may be too long to hold, by keeping only what they need."""
+"""Reading segments of a file that may not fit in memory, by keeping only the blocks they need."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ MAX_OVERSHOOT = 0.5  # seconds by which a segment may end after its file, as in 
 class Excerpts:
     """The parts of one channel of a file that some segments need, from a single decoding.
 
-    A segment is a start and an end in seconds. The limit on length is for each, not for the file.
+    A segment is a start and an end in seconds. `max_seconds` limits each segment, not the file.
     """
 
     def __init__(
@@ -40,8 +40,9 @@ class Excerpts:
         starts, ends = np.transpose(segments)
         ends = np.minimum(ends, starts + max_seconds + SLACK_SECONDS)
         is_whole = set(segments) == {(0, math.inf)}
+        file_limit = max_seconds if is_whole else sys.float_info.max / 2
         meter = ChannelMeter()
-        with open_source(file, track, max_seconds if is_whole else sys.float_info.max / 2) as audio:
+        with open_source(file, track, file_limit) as audio:
             for block in audio.blocks(channel, meter):
                 first = self._length
                 self._length += len(block)

@@ -1,26 +1,29 @@
 """Detecting two channels that were left interleaved in one array, as pydub and raw PCM give them.
 
-Taken for mono, they play at half speed, where all voices sound alike. They show at the top of the
-spectrum, which then holds a mirror image of the lowest frequencies of the channels' difference.
+Read as mono, the samples play at half speed, where all voices sound alike. Interleaving shows at
+the top of the spectrum, which holds a mirror image of the low frequencies of the channels'
+difference.
 
-- Where the channels differ, that image is loud, and has the voice's harmonics in reverse. Mono
-  can be as loud there, as after pre-emphasis, but then lacks those.
-- Where they are the same, it is the low frequencies times tan(ω / 2). That is faint, and noise can
-  cover it, so it is found by regressing the top of the spectrum on that product.
+- If the channels differ, the image is loud, and has the voice's harmonics in reverse. Mono audio
+  can be as loud there, as after pre-emphasis, but has no such harmonics.
+- If the channels are equal, the image is the low frequencies times tan(ω / 2). Noise can cover so
+  faint an image, so it is found by regressing the top of the spectrum on that product.
 """
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 
 from roe._checks import Array
 
 FRAME = 512
-BAND = 32  # bins at each end of the spectrum, which is an eighth of it
+BAND = 32  # bins in the lowest and in the top band: an eighth of the spectrum each
 FEWEST_FRAMES = 8
 MOST_FRAMES = 2000
-RISE = 3  # times the power of another band, from which a band stands out
-LOUD = 0.02  # of the top band's power over the lowest one's
+RISE = 3  # a band stands out if it has this many times the power of another band
+LOUD = 0.02  # the top band is loud above this share of the lowest band's power
 MIRRORED = 0.2  # the correlation of the two ends' slopes, from one bin to the next
 FEWEST_VOICED = 3
 SLOPE = 0.6  # equal channels give 1, and mono that was upsampled by linear interpolation under 0.2
@@ -28,11 +31,12 @@ STANDARD_ERRORS = 5
 
 
 def is_interleaved(samples: Array) -> bool:
-    """Tell whether samples of shape (n,) look like two channels in turn."""
+    """Tell whether samples of shape (n,) look like two interleaved channels."""
     count = len(samples) // FRAME
     if count < FEWEST_FRAMES:
         return False
-    frames = samples[: count * FRAME].reshape(count, FRAME)[:: -(-count // MOST_FRAMES)]
+    step = math.ceil(count / MOST_FRAMES)
+    frames = samples[: count * FRAME].reshape(count, FRAME)[::step]
     frames = np.nan_to_num(frames.astype(np.float32)).astype(float)
     spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * np.hanning(FRAME))
     spectra = spectra[spectra.any(axis=1), 1:-1]
@@ -52,7 +56,7 @@ def is_interleaved(samples: Array) -> bool:
 
 
 def _mirrors_harmonics(power: Array) -> bool:
-    """Tell whether the top band has the lowest one's peaks in reverse, and is not merely loud."""
+    """Tell whether the top band has the lowest band's peaks in reverse, and is not merely loud."""
     ends = power[:, :BAND], power[:, ::-1][:, :BAND]
     slopes = (np.diff(np.log(band + 1e-30)) for band in ends)
     low, top = (one - one.mean(axis=0) for one in slopes)  # a channel's delay shapes the mean

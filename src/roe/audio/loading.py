@@ -41,10 +41,10 @@ def load_audio(
         (channels, n). Samples may come with their rate: as a pair in either order, or as Hugging
         Face's datasets and pyannote have them.
     sample_rate : float, optional
-        The rate of samples, which is never guessed. A file states its own, and so does what
-        this function or `preprocess` returned.
+        The rate of samples, which is never guessed. A file states its own rate, and so does a
+        `Waveform` from this function or `preprocess`.
     channel : int, optional
-        The one channel to read, counted from 0. By default they are mixed.
+        The one channel to read, counted from 0. By default all channels are mixed.
     track : int, optional
         The audio track to read, counted from 0. It is needed if a file has several.
     max_seconds : float
@@ -53,7 +53,7 @@ def load_audio(
     Returns
     -------
     Waveform of shape (n,)
-        An encoder preprocesses it first.
+        An encoder preprocesses this waveform before embedding it.
 
     Examples
     --------
@@ -64,7 +64,7 @@ def load_audio(
 
 
 def as_one_source(given: Any, sample_rate: float | None) -> Source:
-    """Return one recording. Where no collection is taken, nested lists are its channels."""
+    """Return one recording, for a function that takes no collection: nested lists are channels."""
     is_list = isinstance(given, list | tuple)
     if is_list and any(map(is_file, given[:2])):
         raise AudioError("This takes one recording, not a list of files. Call it for each.")
@@ -78,14 +78,14 @@ def load(source: Source, channel: int | None, track: int | None, max_seconds: fl
     with open_source(source, track, max_seconds) as audio:
         meter = ChannelMeter()
         wave = audio.read(channel, meter)
-        known = isinstance(source, Samples) and waves.origin_for(source.values)
+        known = waves.origin_for(source.values) if isinstance(source, Samples) else None
         return with_origin(wave, known or Origin(sides=audio.sides(meter)))
 
 
 def load_one_voice(
     source: Source, channel: int | None, track: int | None, max_seconds: float
 ) -> Array:
-    """Load as `load_audio` does, but refuse channels that must not be taken for one."""
+    """Load as `load_audio` does, but refuse a mix of two speakers and interleaved stereo."""
     wave = load(source, channel, track, max_seconds)
     with naming(source):
         check_one_voice(origin_of(wave))
@@ -99,7 +99,7 @@ class OpenAudio:
     runs: Callable[[], Iterable[waves.Run]]
 
     def blocks(self, channel: int | None, meter: ChannelMeter | None) -> Iterator[Array]:
-        """Yield one channel or the mix at 16 kHz. What is mixed passes through `meter` first."""
+        """Yield one channel or the mix at 16 kHz. `meter` sees the channels before mixing."""
         for rate, blocks in self.runs():
             if channel is not None:
                 mono = waves.one_channel(blocks, whole(channel, "channel", 0))
@@ -167,7 +167,7 @@ def _opened(content: Any) -> Iterator[IO[bytes]]:
             with _seekable(content) as seekable:
                 yield seekable
     except OSError as error:
-        # The cause would print the whole name, which may be a recording in base64.
+        # A chained error would print the whole name, which may be a recording in base64.
         raise AudioError(f"The file cannot be read: {error.strerror or error}.") from None
 
 
@@ -175,7 +175,7 @@ def _opened(content: Any) -> Iterator[IO[bytes]]:
 def _seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
     """Yield the file or, for a pipe or socket, a copy: MP4 cannot be read without seeking."""
     can_seek = False
-    with suppress(AttributeError):  # also from within the method, for a member of a tar stream
+    with suppress(AttributeError):  # a member of a tar stream has seekable(), but it raises this
         can_seek = file.seekable()
     if can_seek:
         yield file

@@ -2,8 +2,8 @@
 
 Two microphones on one person differ in delay, noise and echo, so their samples need not correlate.
 But in each band of frequencies their loudness rises and falls together, and on the two sides of a
-call it does not. Sides that hear each other do rise together, but then one of them is at times far
-louder, against the other, than it is while the other speaks.
+call it does not. With echo or crosstalk the sides of a call do correlate, so they are also tested
+for turns: stretches in which one channel is far louder than the other's echo can explain.
 """
 
 from __future__ import annotations
@@ -66,10 +66,11 @@ class ChannelMeter:
 
 
 def _correlation(a: Array, b: Array) -> float:
-    """Return the mean correlation at the best lag, less the worst bands, which noise may fill."""
+    """Return the mean correlation at the best lag, without the worst bands, which may be noise."""
     lags = range(min(MAX_LAG + 1, len(a)))
     bands = [(x[lag:] * y[: len(y) - lag]).sum(0) for x, y in ((a, b), (b, a)) for lag in lags]
-    return float(np.sort(bands)[:, a.shape[1] // 4 :].mean(axis=1).max())
+    best_bands = np.sort(bands)[:, a.shape[1] // 4 :]
+    return float(best_bands.mean(axis=1).max())
 
 
 def _has_turns(own: Array, other: Array) -> bool:

@@ -1,7 +1,7 @@
 """Silero's voice activity model, run on the weights that the silero-vad package carries.
 
 The package itself is never imported: that would set torch's thread count for the whole process.
-Its convolutions see one frame each, so all frames run as one batch, followed by one LSTM.
+The model's convolutions see one frame each, so all frames run as one batch, followed by one LSTM.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Deciding what was given: a file, samples, samples with their rate, or a collection of those."""
+"""Classifying an input as a file, samples, samples with their rate, or a collection of those."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class File:
 
 @dataclass(frozen=True)
 class Samples:
-    """Samples in memory, with their rate if it is known, and the channel that they name, if any."""
+    """Samples in memory, with their rate and the channel to read, where the input gave them."""
 
     values: Any
     rate: float | None
@@ -69,7 +69,7 @@ class Samples:
         if self.rate is None:
             raise AudioError(
                 "The sample rate of these samples is unknown. It is never guessed, because at a "
-                "wrong one all voices sound alike. Pass sample_rate=..., or the file itself. To "
+                "wrong rate all voices sound alike. Pass sample_rate=..., or the file itself. To "
                 "embed 16 kHz samples exactly as they are, call embed with preprocess=False."
             )
         return self.rate
@@ -79,7 +79,7 @@ Source: TypeAlias = File | Samples
 
 
 def as_source(given: Any, sample_rate: float | None = None) -> Source:
-    """Return one recording. A `sample_rate` must agree with any that it states itself."""
+    """Return one recording. `sample_rate` must agree with the recording's own rate, if any."""
     source = _classify(given)
     if source is None:
         raise _refusal(given)
@@ -103,9 +103,9 @@ def as_source(given: Any, sample_rate: float | None = None) -> Source:
 def as_sources(
     given: Any, sample_rate: float | None, *, rows_are_recordings: bool = False
 ) -> tuple[Iterator[Source], bool]:
-    """Return one recording or those of a collection, and whether it was a single one.
+    """Return an iterator of recordings, and whether the input was a single recording.
 
-    A collection is read as it is needed. Its `sample_rate` is for the samples that state none.
+    A collection is read lazily, and `sample_rate` applies to its items that have no rate.
     """
     source = _classify(given)
     is_batch = rows_are_recordings and getattr(given, "ndim", 1) > 1
@@ -189,7 +189,7 @@ def _is_number(value: object) -> bool:
 
 
 def _unwrapped(value: Any) -> Any:
-    """Return the value in an array of no axes, as an .npz file or torch gives a number."""
+    """Return the scalar in a 0-d array, which is how an .npz file or torch gives a number."""
     return value.item() if getattr(value, "ndim", None) == 0 and hasattr(value, "item") else value
 
 

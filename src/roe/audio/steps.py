@@ -16,7 +16,7 @@ LEVEL_DBFS = -26.0
 SPEECH_STARTS = 0.5
 SPEECH_ENDS = 0.35
 MIN_RUN_SECONDS = 0.25  # Silero's own: a shorter run is a click, a breath or a fragment
-NEAR_FRAMES = 16  # a short run this near a longer one is a word
+NEAR_FRAMES = 16  # a short run within this many frames of a long run counts as a word
 MARGIN_FRAMES = 2  # frames of 32 ms, kept on both sides of speech
 SHORT_CLIPS = (
     " An encoder's embed takes single words with preprocess=False. Their embeddings are "
@@ -48,7 +48,7 @@ def level(wave: ArrayLike, dbfs: float = LEVEL_DBFS) -> Array:
     wave : array_like of shape (n,)
         Samples.
     dbfs : float
-        The level, in dB below full scale.
+        The level, in dB relative to full scale.
 
     Returns
     -------
@@ -101,8 +101,12 @@ def keep_speech(wave: ArrayLike) -> Array:
     lasting[speech] = np.repeat(lengths * FRAME > MIN_RUN_SECONDS * SAMPLE_RATE, lengths)
     seconds = lasting.sum() * FRAME / SAMPLE_RATE
     if seconds < MIN_SPEECH_SECONDS:
-        found = f"only {seconds:.2f} s of speech" if seconds else "only fragments of speech"
-        found = found if speech.any() else f"sound but no speech{_describe_sound(samples)}"
+        if seconds:
+            found = f"only {seconds:.2f} s of speech"
+        elif speech.any():
+            found = "only fragments of speech"
+        else:
+            found = f"sound but no speech{_describe_sound(samples)}"
         raise NoSpeechError(
             f"The recording has {found}, and at least "
             f"{MIN_SPEECH_SECONDS} s of speech is needed. Record a few seconds of speech."

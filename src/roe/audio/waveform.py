@@ -1,6 +1,6 @@
 """Samples that remember that they are mono at 16 kHz, and whether they were preprocessed.
 
-A bare array does not say its sample rate, and an encoder that is given the wrong one finds all
+A bare array does not say its sample rate, and an encoder that is given the wrong rate finds all
 voices alike. So roe's own functions return a `Waveform`, which an encoder can take as it is.
 """
 
@@ -22,13 +22,13 @@ class Origin:
     Attributes
     ----------
     is_ready : bool
-        Whether an encoder takes them as they are.
+        Whether an encoder takes the samples without preprocessing them.
     may_be_short : bool
         Whether the caller has turned preprocessing off, and with it the minimum length.
     sides : tuple of int
         The channels that were mixed although each carries different speech.
     is_interleaved : bool
-        Whether they were given as mono, and look like two channels in turn.
+        Whether the samples were given as mono, but look like two interleaved channels.
     """
 
     is_ready: bool = False
@@ -100,7 +100,7 @@ def with_origin(samples: Array, origin: Origin | None) -> Array:
 
 
 def derived_from(source: object, samples: Array) -> Array:
-    """Return samples with the origin of the ones that they were made from, at the same rate."""
+    """Give `samples` the origin of `source`, from which they were made at the same rate."""
     return with_origin(samples, origin_of(source))
 
 
@@ -119,7 +119,7 @@ def check_one_voice(origin: Origin | None) -> None:
         raise AudioError(
             "These samples look like two interleaved channels, as pydub and np.frombuffer give "
             "them. As one channel they would play at half speed, where all voices sound alike. "
-            "Pass np.asarray(samples).reshape(-1, 2). If it is mono that was upsampled by "
+            "Pass np.asarray(samples).reshape(-1, 2). If they are mono that was upsampled by "
             "repeating each sample, pass samples[::2] at half the rate."
         )
 

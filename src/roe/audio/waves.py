@@ -54,7 +54,7 @@ def resample(wave: ArrayLike, sample_rate: float) -> Array:
     wave : array_like of shape (n,)
         Samples.
     sample_rate : float
-        Their rate in Hz.
+        The rate of `wave`, in Hz.
 
     Returns
     -------
@@ -175,14 +175,14 @@ def check_length(seconds: float, max_seconds: float) -> None:
 def _full_scale(samples: Array) -> float:
     if samples.dtype.kind == "f":
         return 1.0
-    if samples.dtype == np.int64:  # Python's integers, which say nothing of a bit depth
+    if samples.dtype == np.int64:  # as from Python's integers: infer the bit depth from the peak
         peak = max(int(samples.max()), -int(samples.min()) - 1)
         return next(2.0 ** (bits - 1) for bits in (16, 24, 32, 64) if peak < 2 ** (bits - 1))
     return float(2 ** (8 * samples.itemsize - 1))
 
 
 def to_float(samples: Array, full_scale: float | None = None) -> Array:
-    """Return float32 with full scale ±1; by default, integers have that of their type."""
+    """Return float32 with full scale ±1; by default, an integer dtype's range is full scale."""
     if samples.dtype.kind != "f":
         full_scale = full_scale or 2.0 ** (8 * samples.itemsize - 1)
         samples = samples / full_scale - (samples.dtype.kind == "u")

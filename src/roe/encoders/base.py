@@ -67,10 +67,10 @@ class PiecewiseEncoder(ABC):
         Parameters
         ----------
         wave : recording, or iterable of recordings
-            Anything that `roe.preprocess` takes: a file, samples, or samples with their rate. What
-            that returned is embedded as it is. No embedding depends on the others.
+            Anything that `roe.preprocess` takes: a file, samples, or samples with their rate. A
+            waveform from `roe.preprocess` is embedded as it is. No embedding depends on the others.
         sample_rate : float, optional
-            The rate of the samples that do not bring their own.
+            The rate of any samples that come without a rate.
         preprocess : bool
             False only decodes and resamples. Samples are then taken as mono, and as 16 kHz unless
             `sample_rate` says otherwise, and each row of a 2-D array is a recording.
@@ -115,7 +115,8 @@ class PiecewiseEncoder(ABC):
                     embeddings = self._embed_together(waves)
                 yield from embeddings
                 waves = []
-        yield from self._embed_together(waves) if waves else []
+        if waves:
+            yield from self._embed_together(waves)
 
     def _embed_together(self, waves: list[Array]) -> list[Array]:
         pieces = [self._split(wave) for wave in waves]
@@ -159,7 +160,8 @@ class PiecewiseEncoder(ABC):
 def _loader(read: Callable[[Source], Array], source: Source) -> Loader:
     """Return a call that gives a recording and its waveform, in any thread.
 
-    Only a path can wait. A stream may close a file, or refill a buffer, once it is asked for more.
+    Only a path is read lazily. Anything else is read now, because the caller's iterator may close
+    a file or reuse a buffer when it is asked for the next recording.
     """
     if isinstance(source, File) and source.is_path:
         return lambda: (source, read(source))

@@ -96,7 +96,7 @@ def read_weights(path: Path) -> bytes:
 
 
 def read_pinned(path: Path, sha256: str, remedy: str) -> bytes:
-    """Return a file's bytes if they are the pinned ones."""
+    """Return a file's bytes if they have the pinned SHA-256."""
     data = read_weights(path)
     if (found := hashlib.sha256(data).hexdigest()) != sha256:
         raise ModelError(f"{path} has the SHA-256 {found}, not the pinned {sha256}. {remedy}")

@@ -31,18 +31,20 @@ def features(wave: Array, front_end: str) -> Array:
     return result
 
 
-def identify(given: str | None, metadata: Mapping[str, str], first: str, outputs: list[str]) -> str:
+def identify(
+    given: str | None, metadata: Mapping[str, str], input_name: str, outputs: list[str]
+) -> str:
     """Return the front end that is given, or that a model's metadata or input names."""
     if given not in (None, *FRONT_ENDS):
         raise ParameterError(f"front_end is one of {list(FRONT_ENDS)}, not {shown(given)}.")
     if (rate := metadata.get("sample_rate", str(SAMPLE_RATE))) != str(SAMPLE_RATE):
         raise ModelError(f"The model is for a sample rate of {rate}, and roe's audio is 16 kHz.")
-    # torch names any input x, so that name alone says nothing.
     by_name = {"feats": "wespeaker", "feature": "3d-speaker"}
-    by_name |= {"x": "3d-speaker"} if "embedding" in outputs else {}
-    found = given or metadata.get("framework", by_name.get(first, "")).lower()
+    if "embedding" in outputs:  # torch names any input x, so that name alone says nothing
+        by_name["x"] = "3d-speaker"
+    found = given or metadata.get("framework", by_name.get(input_name, "")).lower()
     if found not in FRONT_ENDS:
-        clue = f"its framework is {found!r}" if found else f"its input is named {first!r}"
+        clue = f"its framework is {found!r}" if found else f"its input is named {input_name!r}"
         raise ModelError(
             f"Nothing in the model says which features it takes ({clue}), and a guess would give "
             f"plausible, wrong embeddings. Pass front_end=, one of {list(FRONT_ENDS)}."

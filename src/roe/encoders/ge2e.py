@@ -36,8 +36,9 @@ MIN_COVERAGE = 0.75  # the least share of a last window that samples must fill
 SILENCE_DB = 18
 SILENCE_HOPS = 75
 
-# The mean of one person's windows is longer than that of many people's. Between these two lengths
-# lie both quick turns of many and one person in changing noise, whose windows have close matches.
+# The mean of the window embeddings has a larger norm for one speaker than for many. A norm between
+# these two limits can be many speakers in quick turns, or one speaker in changing noise. Only with
+# one speaker does each window have a close match elsewhere in the recording.
 CROWD_LENGTH = 0.73
 ONE_VOICE_LENGTH = 0.82
 CLOSE_MATCH = 0.67
@@ -138,9 +139,8 @@ class GE2E(TorchEncoder):
     def _combine(self, embeddings: Array) -> Array:
         mean = super()._combine(embeddings)
         length = np.linalg.norm(mean)
-        if length < CROWD_LENGTH or (
-            length < ONE_VOICE_LENGTH and _has_no_recurring_voice(embeddings)
-        ):
+        is_doubtful = length < ONE_VOICE_LENGTH
+        if length < CROWD_LENGTH or (is_doubtful and _has_no_recurring_voice(embeddings)):
             raise AudioError(
                 "The recording seems to hold many voices, whose average would match strangers. "
                 "Cut it to one person's speech."
@@ -153,7 +153,8 @@ def _without_silences(wave: Array) -> Array:
 
     hops = wave[: len(wave) - len(wave) % HOP].reshape(-1, HOP)
     power = np.einsum("ij,ij->i", hops, hops, dtype=np.float64)
-    speech = np.quantile(power[power >= min(power.mean(), power.max())], 0.25, method="lower")
+    is_loud = power >= min(power.mean(), power.max())  # the mean of equal values may round up
+    speech = np.quantile(power[is_loud], 0.25, method="lower")
     silent = binary_opening(power < speech * 10 ** (-SILENCE_DB / 10), np.ones(SILENCE_HOPS))
     return hops[~silent].ravel() if silent.any() else wave
 

@@ -57,7 +57,7 @@ def files_in(repository: str, suffix: str) -> list[str]:
 
 
 def _check_reachable(method: Literal["GET", "HEAD"], url: str) -> None:
-    """Fail if nothing answers. The client waits minutes for a file, and for ever for a list."""
+    """Fail early if the hub is unreachable: its client would wait for minutes, or for ever."""
     import huggingface_hub as hub
     from huggingface_hub.utils import http_backoff  # type: ignore[attr-defined]
 

@@ -25,12 +25,12 @@ class AudioReader:
     max_seconds: float = MAX_SECONDS
 
     def preprocessed(self, source: Source) -> Array:
-        """Return a recording preprocessed once."""
+        """Return a recording preprocessed, unless it has been already."""
         if isinstance(source, Samples):
             origin = origin_of(source.values) or LOADED
             if origin.is_ready:
                 wave = self.unprocessed(source)
-                if not origin.may_be_short:  # as a slice of preprocessed speech can be
+                if not origin.may_be_short:  # a slice of preprocessed speech can be too short
                     check_audible(wave)
                 return wave
             if source.chosen(self.channel) is None:
@@ -52,10 +52,10 @@ class AudioReader:
 
 
 def _refuse_batch(samples: Samples) -> None:
-    """Refuse three or more rows of samples, which may as well be recordings as channels."""
+    """Refuse three or more rows of samples, which could be either recordings or channels."""
     shape = [length for length in np.shape(samples.values) if length > 1]
     if len(shape) > 2 or (len(shape) == 2 and 3 <= shape[0] <= shape[1]):
         raise AudioError(
             f"These samples have {shape[0]} rows. If each is a recording, pass list(batch). If "
-            "they are the channels of one, pass roe.preprocess(samples, sample_rate)."
+            "they are the channels of one recording, pass roe.preprocess(samples, sample_rate)."
         )

@@ -40,7 +40,7 @@ class OnnxEncoder(PiecewiseEncoder):
         The features that the model is given.
     """
 
-    _shortest = 1840  # ten frames, which leave a ResNet two for its variance
+    _shortest = 1840  # ten frames: a ResNet reduces them to the two that its variance needs
 
     def __init__(
         self,
@@ -53,7 +53,8 @@ class OnnxEncoder(PiecewiseEncoder):
         self._model = as_weights(model)
         self._weights = dict(weights or {})  # the contents of any other files, by name
         self.device = str(device)
-        self._session = session = new_session(model, self._weights, self.device)
+        session = new_session(model, self._weights, self.device)
+        self._session = session
         inputs = session.get_inputs()
         outputs = [output.name for output in session.get_outputs()]
         self._outputs = [name for name in outputs if name in ("embs", "embedding")] or outputs
@@ -64,7 +65,8 @@ class OnnxEncoder(PiecewiseEncoder):
         self.front_end = front_ends.identify(front_end, metadata, self._input, outputs)
         self.id = f"onnx-{_digest(model, self._weights)}-{self.front_end}"
         shapes = {self._run(np.eye(n, front_ends.BANDS, dtype=np.float32)).shape for n in (50, 99)}
-        if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
+        shape = shapes.pop()
+        if shapes or len(shape) != 1:  # the shape depends on the frames, or is not a vector's
             raise ModelError("The model must give one embedding for a recording, not one a frame.")
         self.dim = shape[0]
 
@@ -86,7 +88,7 @@ class OnnxEncoder(PiecewiseEncoder):
             "Wespeaker/wespeaker-voxceleb-campplus". By default WeSpeaker's ResNet34-LM at a pinned
             revision, checked by its SHA-256. Weights in a second file must lie beside the model.
         front_end : {"wespeaker", "3d-speaker"}, optional
-            Needed only if neither the file's metadata nor its input's name tells.
+            Needed only if neither the file's metadata nor its input's name identifies the toolkit.
         device : str
             "cpu" or, with onnxruntime-gpu, "cuda" or "cuda:1".
         filename : str, optional
@@ -95,9 +97,8 @@ class OnnxEncoder(PiecewiseEncoder):
         import_runtime()
         if path is None or (path == REPOSITORY and filename in (None, FILE)):
             file = hub.download(REPOSITORY, FILE, REVISION, "OnnxEncoder")
-            return cls(
-                read_pinned(file, SHA256, hub.WRONG_FILE), front_end=front_end, device=device
-            )
+            model = read_pinned(file, SHA256, hub.WRONG_FILE)
+            return cls(model, front_end=front_end, device=device)
         name, find = _locate(path, filename)
         file = find(name)
         model = read_weights(file)
@@ -135,7 +136,7 @@ class OnnxEncoder(PiecewiseEncoder):
 
 
 def _locate(path: PathLike, filename: str | None) -> tuple[str, Callable[[str], Path]]:
-    """Return the model's file name, and a function from that or another name to a path."""
+    """Return the model's file name, and a function that finds any of its files by name."""
     local = as_path(path)
     is_id = isinstance(path, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path, re.ASCII)
     on_hub = is_id and local.suffix.lower() != ".onnx" and not local.exists()
@@ -166,5 +167,8 @@ def _digest(model: bytes, weights: Mapping[str, bytes]) -> str:
 def _workers_session(
     model: bytes, weights: tuple[tuple[str, bytes], ...], device: str, process: int
 ) -> Any:
-    """A worker is sent the encoder with every task, and builds its session once."""
+    """Build a session once per process, although a worker is sent the encoder with every task.
+
+    `process` is only part of the cache's key.
+    """
     return new_session(model, dict(weights), device)

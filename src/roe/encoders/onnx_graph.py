@@ -37,7 +37,7 @@ class Graph:
         """Return the other files that hold weights, relative to the model's folder."""
         names = sorted({_place(tensor).get("location", "") for tensor in self._external})
         for name in names:
-            path = PureWindowsPath(name)  # which knows both kinds of slash
+            path = PureWindowsPath(name)  # splits at both kinds of slash
             if not name or path.anchor or ".." in path.parts:
                 raise ModelError(f"The model names weights outside its own folder, in {name!r}.")
         return names

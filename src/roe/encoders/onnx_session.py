@@ -18,12 +18,12 @@ def import_runtime() -> Any:
     """Import onnxruntime, which by default reports to Microsoft and stores an id of the device."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when it starts, also in child processes
     runtime = import_extra("onnxruntime", "onnx")
-    runtime.disable_telemetry_events()  # all that can be done if it had started already
+    runtime.disable_telemetry_events()  # the only switch left if onnxruntime was already imported
     return runtime
 
 
 def new_session(model: bytes, weights: Mapping[str, bytes], device: str) -> Any:
-    """Return a session with no threads of its own: callers bring theirs, and a fork is safe."""
+    """Return a session that runs on the calling thread, so it is safe to fork."""
     runtime = import_runtime()
     provider, provider_options = _provider(device)
     graph = Graph(model)
@@ -50,7 +50,7 @@ def new_session(model: bytes, weights: Mapping[str, bytes], device: str) -> Any:
             )
         except Exception as error:  # onnxruntime's errors have no common base
             raise ModelError(f"This is not a whole ONNX model: {error}") from error
-        if provider in session.get_providers():  # or it has fallen back to the CPU
+        if provider in session.get_providers():  # otherwise onnxruntime fell back to the CPU
             return session
     raise ParameterError(
         f"onnxruntime cannot use device={shown(device)}: that takes onnxruntime-gpu, and a working "

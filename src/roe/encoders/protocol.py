@@ -29,7 +29,7 @@ class Encoder(Protocol):
 
 
 def as_encoder(encoder: object) -> Encoder:
-    """Return `encoder` if it is one."""
+    """Check that `encoder` is an instance with the `Encoder` interface."""
     if not isinstance(encoder, Encoder) or isclass(encoder):
         raise ParameterError(
             "An encoder is an object with embed, dim and id, as from roe.GE2E.from_pretrained(), "
@@ -41,9 +41,10 @@ def as_encoder(encoder: object) -> Encoder:
 def embed_waves(encoder: Encoder, waves: list[Any]) -> Array:
     """Return checked embeddings of shape (len(waves), dim).
 
-    Several waveforms go in as a list, which only an encoder with ``batch_samples`` must take.
+    A single waveform is passed bare: only an encoder with ``batch_samples`` has to accept a list.
     """
-    raw = as_array(encoder.embed(waves if waves[1:] else waves[0]), "An embedding")
+    given = waves if len(waves) > 1 else waves[0]
+    raw = as_array(encoder.embed(given), "An embedding")
     if raw.size != len(waves) * encoder.dim:
         raise ParameterError(
             f"The encoder {encoder.id} gave shape {raw.shape} for {len(waves)} recording(s). It "

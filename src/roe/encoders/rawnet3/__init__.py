@@ -32,7 +32,7 @@ class RawNet3(TorchEncoder):
     """
 
     _own_batch_samples = 0
-    _accelerator_samples = 72 * SAMPLE_RATE  # about 2 GB, in short clips, which take the most
+    _accelerator_samples = 72 * SAMPLE_RATE  # about 2 GB in the worst case, which is short clips
 
     _runs_on_one_core = False  # its rounding depends on the number of threads
 
@@ -96,7 +96,7 @@ class RawNet3(TorchEncoder):
         Parameters
         ----------
         wave : path, binary file, bytes or array_like of shape (n,), or a list of them
-            One that is shorter than a crop is repeated.
+            A recording that is shorter than a crop is repeated.
         samples : int
             Length of a crop. The VoxCeleb1 benchmark uses 64,000; the reference's embedding of a
             single utterance is the mean over crops of 48,000.
@@ -112,12 +112,14 @@ class RawNet3(TorchEncoder):
         embeddings = []
         for source in sources:
             if isinstance(source, Samples):
-                source.known_rate()
-            one = self._usable(AudioReader().unprocessed(source))
-            one = np.resize(one, samples + 1) if len(one) < samples else one
-            starts = np.arange(CROPS) * (len(one) - samples) // (CROPS - 1)
+                source.known_rate()  # raises if the rate is unknown
+            audio = self._usable(AudioReader().unprocessed(source))
+            if len(audio) < samples:
+                audio = np.resize(audio, samples + 1)
+            starts = np.arange(CROPS) * (len(audio) - samples) // (CROPS - 1)
             distinct, which = np.unique(starts, return_inverse=True)
-            embeddings.append(self._embed_pieces([one[i : i + samples] for i in distinct])[which])
+            crops = [audio[start : start + samples] for start in distinct]
+            embeddings.append(self._embed_pieces(crops)[which])
         return embeddings[0] if single else np.reshape(embeddings, (-1, CROPS, self.dim))
 
     def _split(self, wave: Array) -> list[Array]:

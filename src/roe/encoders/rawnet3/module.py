@@ -34,9 +34,9 @@ class RawNet3(nn.Module):
     dim : int
         Dimension of an embedding.
     stride : int
-        Of the filter bank, in samples. The ``state_dict`` does not record it.
+        The filter bank's stride, in samples. The ``state_dict`` does not record it.
     shared_attention : bool
-        Whether all channels share their attention weights, as an option of the trainer has it.
+        Whether all channels share their attention weights, which is an option of the trainer.
     """
 
     def __init__(
@@ -93,15 +93,16 @@ class RawNet3(nn.Module):
         q = functional.max_pool1d(x1, 3)
         x3 = self.layer3(q + x2)
         h = self.layer4(torch.cat([q, x2, x3], dim=1)).relu()
-        overall = h.mean(2, keepdim=True), bounded_root(h.var(2, keepdim=True))
-        attention = self.attention(torch.cat([h, *(one.expand_as(h) for one in overall)], dim=1))
+        global_mean = h.mean(2, keepdim=True).expand_as(h)
+        global_deviation = bounded_root(h.var(2, keepdim=True)).expand_as(h)
+        attention = self.attention(torch.cat([h, global_mean, global_deviation], dim=1))
         mean = (attention * h).sum(2)
         deviation = bounded_root((attention * h**2).sum(2) - mean**2)
         embeddings: Tensor = self.fc6(self.bn5(torch.cat([mean, deviation], dim=1)))
         return embeddings
 
     def _front_end(self, waves: Tensor) -> Tensor:
-        # The logarithm magnifies rounding, so this part never runs in less than its own precision.
+        # The logarithm magnifies rounding, so autocast must not lower this part's precision.
         with torch.autocast(waves.device.type, enabled=False):
             x = self.preprocess(waves[:, None].to(self.fc6.weight.dtype))
             bands = functional.conv1d(x, self.conv1["filterbank"](), stride=self.stride)
@@ -171,7 +172,8 @@ class _Block(nn.Module):
         *groups, last = self.bn1(self.conv1(x).relu()).chunk(GROUPS, dim=1)
         outputs: list[Tensor] = []
         for group, conv, norm in zip(groups, self.convs, self.bns, strict=True):
-            outputs.append(norm(conv(group + outputs[-1] if outputs else group).relu()))
+            summed = group + outputs[-1] if outputs else group
+            outputs.append(norm(conv(summed).relu()))
         y = self.bn3(self.conv3(torch.cat([*outputs, last], dim=1)).relu()) + self.residual(x)
         scaled: Tensor = self.afms(functional.max_pool1d(y, self.pool) if self.pool > 1 else y)
         return scaled

@@ -15,8 +15,8 @@ FILE = "model.pt"
 REVISION = "c89102eea20c3f96917c434de673c0ace0caddc0"
 SHA256 = "1ab283bcdf776bfceceea18240e56a8756835b1911b04f9c44f347d47c09f90c"
 
-_LAST_WEIGHT = "fc6.weight"  # by which the network is found within a larger module
-_COMPILED = "_orig_mod."  # which torch.compile puts before the names in a module
+_LAST_WEIGHT = "fc6.weight"  # locates the network within a larger module
+_COMPILED = "_orig_mod."  # the prefix that torch.compile adds to names
 _UNUSED = re.compile(r"(__L__|bn1|bn6)\..*|.*\.num_batches_tracked")
 
 
@@ -45,12 +45,14 @@ def network_tensors(state: State) -> State:
     used = {name: tensor for name, tensor in renamed.items() if not _UNUSED.fullmatch(name)}
 
     def outputs(name: str, default: int) -> int:
-        return int(next(iter(getattr(used.get(name), "shape", ())), default))
+        shape = getattr(used.get(name), "shape", ())
+        return int(shape[0]) if shape else default
 
     # Two of the trainer's options show in the shapes: the embedding's size, and attention that
     # all channels share.
     shared = outputs("attention.3.bias", 1536) == 1
-    return check_layout(used, layout(outputs("fc6.bias", 256), 1 if shared else 1536), "RawNet3")
+    dim = outputs("fc6.bias", 256)
+    return check_layout(used, layout(dim, 1 if shared else 1536), "RawNet3")
 
 
 def _prefix(state: State) -> str:
@@ -61,7 +63,7 @@ def _prefix(state: State) -> str:
     if len(found) > 1:
         raise ModelError(
             f"The checkpoint holds several networks, under the prefixes {found}. Keep the tensors "
-            "of one, and pass them to roe.RawNet3(state)."
+            "of one network, and pass them to roe.RawNet3(state)."
         )
     return found[0] if found else ""
 
