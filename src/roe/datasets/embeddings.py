@@ -63,7 +63,8 @@ class Embeddings:
         x = as_embeddings(embeddings)
         if x.ndim < 2:
             raise EmbeddingError(f"embeddings must have shape (n, dim), not {x.shape}.")
-        n = len(x := as_matrix(x))
+        x = as_matrix(x)
+        n = len(x)
         self.ids = np.arange(n).astype(str) if ids is None else as_ids(ids, n, embeddings)
         rows = embeddings if index_of(embeddings) is not None else ids
         self.embeddings = checked_embeddings(x, ids=self.ids)
@@ -85,9 +86,9 @@ class Embeddings:
         return data
 
     def save(self, path: PathLike) -> None:
-        """Write a .npz file. A killed write leaves the old one.
+        """Write a .npz file. An interrupted write leaves the old file intact.
 
-        On POSIX systems, only its owner can read it.
+        On POSIX systems, only the file's owner can read it.
 
         Parameters
         ----------
@@ -148,9 +149,9 @@ class Embeddings:
         Parameters
         ----------
         share : float
-            Of the speakers, that go into the first set.
+            The share of the speakers that go into the first set.
         seed : int
-            Fixes which they are.
+            Fixes the choice of speakers.
 
         Examples
         --------
@@ -169,8 +170,8 @@ class Embeddings:
     def concatenate(cls, sets: Iterable[Embeddings]) -> Embeddings:
         """Return several sets from one encoder as one.
 
-        Equal speaker labels are taken for one person: tell others apart with
-        `with_speaker_prefix`. Where the sets' `info` differs, the result lists their values.
+        Equal speaker labels count as one person. If they are different people, use
+        `with_speaker_prefix` first. Where the sets' `info` differs, the result lists their values.
 
         Parameters
         ----------
@@ -232,9 +233,11 @@ def _joint_info(sets: list[Embeddings]) -> dict[str, Any]:
 
 def _refuse_counting_columns(x: Array, headings: Any) -> None:
     """Refuse a table's index or labels among the dimensions: they would dominate every score."""
-    if x.dtype.kind != "f" or x.itemsize < 4 or len(x) < 3 or np.mean(x[:99] % 1 != 0) < 0.25:
+    if x.dtype.kind != "f" or x.itemsize < 4 or len(x) < 3 or x.shape[1] <= 4:
         return
-    for column in (0, 1, x.shape[1] - 1) if x.shape[1] > 4 else ():
+    if np.mean(x[:99] % 1 != 0) < 0.25:  # mostly whole numbers, as in quantised embeddings
+        return
+    for column in (0, 1, x.shape[1] - 1):
         values = x[:, column]
         if np.ptp(values) >= 1 and not (values % 1).any():
             name = column if headings is None else list(headings)[column]
@@ -278,7 +281,7 @@ def original_ids(data: Any) -> Array:
 
 
 def check_encoder(expected: str | None, owner: str, data: Embeddings, role: str) -> None:
-    """Refuse embeddings of another encoder, where both are known: their scores look plausible."""
+    """Refuse embeddings from a different encoder, if both ids are known: scores would be wrong."""
     if expected and data.encoder and data.encoder != expected:
         raise DataError(
             f"The encoder of {role} is {data.encoder}, and that of {owner} is {expected}. Use one "

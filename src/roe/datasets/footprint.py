@@ -69,9 +69,9 @@ class Footprint:
 
 
 def fingerprints(x: Array, rows: Array | None = None) -> Array:
-    """Return a number for each embedding, from which it cannot be rebuilt.
+    """Return a 64-bit digest of each embedding, from which the embedding cannot be rebuilt.
 
-    Its direction is rounded first, so that scaling it or storing it as float16 seldom matters.
+    The digest is of the rounded direction, so scaling or storage as float16 seldom changes it.
     """
     rows = np.arange(len(x)) if rows is None else rows
     dim = x.shape[1]

@@ -33,7 +33,7 @@ BY_POSITION = "If the labels are in the order of the recordings, pass labels.to_
 
 
 def as_ids(ids: Any, count: int, rows: Any) -> Array:
-    """Return ids as text. If they and the rows that they name both have an index, it must agree."""
+    """Return ids as text. If both `ids` and `rows` have an index, the two must be equal."""
     if index_of(rows) is not None:
         check_in_order(ids, "ids", rows)
     return as_labels(ids if index_of(ids) is None else np.asarray(ids), "ids", count)
@@ -42,7 +42,8 @@ def as_ids(ids: Any, count: int, rows: Any) -> Array:
 def labels_for(ids: Array, given: Any, role: str, rows: Any = None) -> Array:
     """Return a label for each id: by position from a plain sequence, and otherwise by `look_up`.
 
-    `rows` is what gave the recordings their order. A Series with its index is in that order too.
+    `rows` is the argument that fixed the recordings' order. A Series with the same index as `rows`
+    is read by position.
     """
     if not hasattr(given, "items") and index_of(given) is None:
         return as_labels(given, role, len(ids))
@@ -75,7 +76,7 @@ def look_up(
     by_speaker = np.full(len(ids), -1)
     if speakers is not None:
         names, which = np.unique_inverse(speakers)
-        # Row numbers that only happen to include the speakers' numbers are no speakers.
+        # A default index names speakers only if it has exactly one key for each speaker.
         if not is_in_order(given) or len(keys) == len(names):
             by_speaker = find_ids(names, keys)[which]
     fitting = [rows for rows in (by_id, by_speaker) if (labels[rows[needed]] != UNKNOWN).all()]
@@ -126,7 +127,7 @@ def _normalised_id(name: str) -> str:
 
 
 def _keys_and_values(given: Any, role: str) -> tuple[list[str], Array]:
-    """Return both as text. A value that is missing is `UNKNOWN`, and a tuple is joined."""
+    """Return keys and values as text. A missing value is `UNKNOWN`, and a tuple is joined."""
     given = given.to_series() if hasattr(given, "indexes") else given  # xarray's
     if not hasattr(given, "items") or hasattr(given, "columns"):
         raise ParameterError(

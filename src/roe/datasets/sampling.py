@@ -17,7 +17,7 @@ from roe.errors import DataError
 
 MAX_MATED = 50_000
 MAX_NON_MATED = 200_000
-NESTED_ENROLMENTS = 10_000  # with about so many, another seed moves an EER little
+NESTED_ENROLMENTS = 10_000  # with about this many enrolments, an EER varies little by seed
 
 
 def make_trials(
@@ -42,7 +42,7 @@ def make_trials(
         Which recordings may be enrolled, and which may be probes: a mask or row numbers.
     n_enroll : int
         Recordings in each enrolment. They come from as few groups as possible. To compare sizes,
-        give `roe.evaluate` a list of them instead: each call here draws other trials.
+        give `roe.evaluate` a list of sizes instead: this function draws different trials for each.
     max_mated, max_non_mated : int
         Where more trials exist, this many are sampled.
     seed : int
@@ -64,7 +64,8 @@ def make_trials(
     limits = whole(max_mated, "max_mated", 1), whole(max_non_mated, "max_non_mated", 1)
     roles = np.zeros((2, len(speakers)), bool)
     for marks, chosen, name in zip(roles, (enroll, probe), ("enroll", "probe"), strict=True):
-        marks[as_selection(slice(None) if chosen is None else chosen, len(marks), name)] = True
+        rows = as_selection(slice(None) if chosen is None else chosen, len(marks), name)
+        marks[rows] = True
     members, mated, non_mated = draw_trials(speakers, groups, n_enroll, *limits, rng, roles)
     if not len(mated) or not len(non_mated):
         raise DataError(
@@ -82,8 +83,8 @@ def make_trials(
 def nested_trials(data: Embeddings, sizes: Sequence[int], seed: int) -> list[Trials]:
     """Return trials for each size of enrolment, which share their speakers and their probes.
 
-    Each smaller enrolment is the start of the largest. A speaker takes part only if, beside one
-    session to probe with, they have enough recordings for the largest.
+    Each smaller enrolment is the start of the largest. A speaker takes part only if they have
+    enough recordings for the largest enrolment, and a further session to probe with.
     """
     largest = max(sizes)
     speakers = speaker_index(data)
@@ -96,13 +97,15 @@ def nested_trials(data: Embeddings, sizes: Sequence[int], seed: int) -> list[Tri
             f"a further group. This data has {len(kept)}."
         )
     rows = np.flatnonzero(np.isin(speakers, kept))
-    who, when = (np.unique_inverse(labels[rows])[1] for labels in (speakers, sessions))
-    n_draws = math.ceil(NESTED_ENROLMENTS / np.sum(np.bincount(who) // largest))
+    speakers = np.unique_inverse(speakers[rows])[1]
+    sessions = np.unique_inverse(sessions[rows])[1]
+    recordings_of = np.bincount(speakers)
+    n_draws = math.ceil(NESTED_ENROLMENTS / np.sum(recordings_of // largest))
     # More non-mated trials than pairs of recordings would seem to show a lower FMR than they can.
-    n_pairs = (len(who) ** 2 - int(np.sum(np.bincount(who) ** 2))) // 2
+    n_pairs = (len(rows) ** 2 - int(np.sum(recordings_of**2))) // 2
     limits = MAX_MATED // n_draws, max(1, min(MAX_NON_MATED, n_pairs) // n_draws)
     rng = np.random.default_rng(whole(seed, "seed", 0))
-    draws = [draw_trials(who, when, largest, *limits, rng) for _ in range(n_draws)]
+    draws = [draw_trials(speakers, sessions, largest, *limits, rng) for _ in range(n_draws)]
     members, mated, non_mated = zip(*draws, strict=True)
     starts = np.arange(n_draws, dtype=np.int32) * len(members[0])  # of each draw's enrolments
     pairs = np.vstack([*mated, *non_mated])
@@ -166,7 +169,7 @@ def session_index(speakers: Array, groups: Array, originals: Array) -> Array:
     sessions = _number_within(speakers, groups)
     recordings = _number_within(speakers, originals)
     with_groups = _speakers_with_several(speakers, sessions)
-    if with_groups == 1 < _speakers_with_several(speakers, recordings):
+    if with_groups == 1 and _speakers_with_several(speakers, recordings) > 1:
         raise DataError(
             "Only one speaker has two groups, so every mated trial would be that speaker's. Give "
             "the others' sessions or, if those are not known, make each recording its own group: "

@@ -13,18 +13,18 @@ from roe.datasets.labels import UNKNOWN, find_ids, look_up
 from roe.datasets.trials import Trials
 from roe.errors import DataError
 
-PROVEN_SHARE = 0.75  # of the inferred speakers that must be different people for certain
+PROVEN_SHARE = 0.75  # the share of the inferred speakers that must provably be different people
 
 
 class TrialSpeakers(NamedTuple):
-    """The two speakers of each trial, as numbers, and whether their number can be relied on."""
+    """The two speakers of each trial, as numbers, and whether the speaker count is reliable."""
 
     pairs: Array
     are_known: bool
 
 
 def trial_speakers(trials: Trials) -> TrialSpeakers:
-    """Return the speakers that trials know or, failing that, those that their labels imply.
+    """Return `trials.speakers` for each trial or, without them, the speakers that labels imply.
 
     A spoof counts for the speaker whom it imitates, however its recording is labelled.
     """
@@ -43,7 +43,7 @@ def speaker_numbers(trials: Trials) -> Array:
 
 
 def with_speakers_of(trials: Trials, *sets: Embeddings) -> Trials:
-    """Return trials that know their speakers, if all the embeddings do."""
+    """Return the trials with `speakers` taken from the embeddings, if every set has speakers."""
     if any(UNKNOWN in data.speakers for data in sets):
         return trials
     if len(sets) == 1 and trials.ids is sets[0].ids and trials.speakers is sets[0].speakers:
@@ -58,15 +58,16 @@ def with_speakers_of(trials: Trials, *sets: Embeddings) -> Trials:
 
 
 def with_given_speakers(trials: Trials, given: Any) -> Trials:
-    """Return trials that know their speakers, from a mapping of ids to speakers."""
+    """Return the trials with `speakers` taken from a mapping of ids to speakers."""
     labels = look_up(trials.ids, given, "speakers", needed=slice(0))
     linked = _linked_recordings(trials)
     listed = np.flatnonzero(labels != UNKNOWN)
     names = labels[listed]
-    # Mated trials tell the speaker of what the mapping leaves out, such as a model.
+    # An id that the mapping leaves out, such as a model's, gets its speaker through mated trials.
     by_link = np.full(linked.max() + 1, UNKNOWN, names.dtype)
     by_link[linked[listed]] = names
-    if len(clashes := trials.ids[listed[by_link[linked[listed]] != names]]):
+    disagrees = by_link[linked[listed]] != names
+    if len(clashes := trials.ids[listed[disagrees]]):
         raise DataError(
             "speakers gives different speakers to recordings that mated trials connect, such "
             f"as:{some(clashes.tolist(), 5)}"
@@ -101,6 +102,7 @@ def _are_proven(pairs: Array, labels: Array) -> bool:
     size = int(sets[-1]) + 1
     rivals = np.sort(pairs[~labels], axis=1).astype(np.int64)
     rivals = rivals[rivals[:, 0] != rivals[:, 1]]
-    joined = np.concatenate(np.divmod(np.unique(rivals[:, 0] * size + rivals[:, 1]), size))
-    at_least = np.sum(1 / (len(sets) - np.bincount(joined, minlength=size)[sets]))
+    edges = np.unique(rivals[:, 0] * size + rivals[:, 1])
+    degrees = np.bincount(np.concatenate(np.divmod(edges, size)), minlength=size)
+    at_least = np.sum(1 / (len(sets) - degrees[sets]))
     return bool(at_least >= PROVEN_SHARE * len(sets))

@@ -45,7 +45,7 @@ class Trials:
     models : ndarray or None
         The name of each of `enrolments`, if the list names models.
     is_drawn, is_reduced : bool
-        Whether `make_trials` drew them, and whether some were left out, as `source` then says.
+        Whether `make_trials` drew the trials, and whether any were left out, which `source` notes.
     """
 
     speakers: Array | None = None
@@ -124,7 +124,7 @@ class Trials:
     def enroll(self) -> Array:
         """Ids of the enrolled recordings: shape (n,), or (n, n_enroll) if there are several.
 
-        Empty text fills the rows of enrolments that have fewer than others.
+        Empty strings pad the rows of enrolments that have fewer recordings than others.
         """
         ids: Array = np.append(self.ids, "")[self.enrolments[self.pairs[:, 0]]]
         return ids[:, 0] if ids.shape[1] == 1 else ids
@@ -147,7 +147,7 @@ class Trials:
         Parameters
         ----------
         models : mapping of str to list of str
-            Each model's recordings, in any numbers. They are averaged as `roe.enroll` does.
+            Each model's recordings, one or more. They are averaged as in `roe.enroll`.
         """
         used, left = renumber(self.pairs[:, 0], len(self.enrolments))
         probes, right = renumber(self.pairs[:, 1], len(self.ids))
@@ -172,9 +172,9 @@ class Trials:
         Parameters
         ----------
         ids : iterable of str
-            Those available, such as ``data.ids``.
+            The available recordings, such as ``data.ids``.
         probe_ids : iterable of str, optional
-            Those available as probes, if they differ.
+            The recordings available as probes, if they differ from `ids`.
         """
         enrollable = find_ids(self.ids, ids) >= 0
         probes = enrollable if probe_ids is None else find_ids(self.ids, probe_ids) >= 0
@@ -193,7 +193,7 @@ class Trials:
         ids, probe_ids : ndarray of shapes (n_recordings,) and (n_probes,)
             The recordings available.
         where : str
-            What holds them, for the error that lists any that are missing.
+            Where the recordings come from, for the error that lists missing recordings.
         """
         rows = find_ids(self.ids, ids)
         probe_rows = rows if probe_ids is ids else find_ids(self.ids, probe_ids)
@@ -203,9 +203,9 @@ class Trials:
         probes = renumber(self.pairs[:, 1], len(self.ids))[0]
         lacking = enrolled[rows[enrolled] < 0], probes[probe_rows[probes] < 0]
         if len(missing := self.ids[np.union1d(*lacking)]):
-            advice = self._advice(
-                ids, probe_ids, len(lacking[0]) == len(enrolled), len(lacking[1]) == len(probes)
-            )
+            no_enrolment = len(lacking[0]) == len(enrolled)
+            no_probe = len(lacking[1]) == len(probes)
+            advice = self._advice(ids, probe_ids, no_enrolment, no_probe)
             raise DataError(
                 f"{len(missing)} recordings of the trials are missing from {where}. "
                 f"{advice} These are missing:{some(missing.tolist())}"

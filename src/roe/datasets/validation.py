@@ -17,9 +17,9 @@ from roe.datasets.labels import UNKNOWN
 from roe.datasets.trials import Trials
 from roe.errors import DataError
 
-# 1 − cosine, as a share of that between any two embeddings.
+# Cosine distances below which two embeddings are duplicates, relative to the mean distance.
 SAME_RECORDING = 1e-6  # rounding to float16 gives a twentieth of this
-TWO_SPEAKERS = 1e-4  # under two labels, allow also for a table with few decimals
+TWO_SPEAKERS = 1e-4  # for different speaker labels: also allows for a table with few decimals
 FEWEST_DIMENSIONS = 8  # with fewer, two recordings can be that close by chance
 PROJECTIONS = 8
 NEIGHBOURS = 4
@@ -40,9 +40,10 @@ def check_data(
     seen: Iterable[tuple[str, Footprint]] = (),
     rows: Sequence[Array] | None = None,
 ) -> list[str]:
-    """Refuse one recording under two speakers, and what a map or a cohort has seen; return notes.
+    """Refuse a recording under two speakers, and overlap with training or cohort data.
 
-    `seen` names the owner of each footprint. `rows` are those of each side that are in use.
+    `seen` pairs each footprint with its owner's name. `rows` lists each side's rows that are in
+    use. Return the notes for the result.
     """
     rows = rows or [np.arange(len(side)) for side in sides]
     is_labelled = all(UNKNOWN not in side.speakers for side in sides)
@@ -74,7 +75,7 @@ def session_notes(sides: Sequence[Embeddings]) -> list[str]:
 
 
 def check_trials(trials: Trials) -> None:
-    """Refuse trials of one kind alone, of a recording with itself, or that contradict speakers."""
+    """Refuse a single kind of trial, self-comparisons, and labels that contradict speakers."""
     if not (trials.labels.any() and trials.is_non_mated.any()):
         raise DataError(f"An evaluation needs mated and non-mated trials, and has {trials}.")
     enrolments, probes = trials.pairs.T
@@ -91,10 +92,11 @@ def check_trials(trials: Trials) -> None:
         raise _own_enrolment(trials.ids[probes[is_own]])
     if len(wrong := np.flatnonzero(contradicts)):
         names = trials.enrolment_names()[enrolments[wrong[:5]]], trials.ids[probes[wrong[:5]]]
+        examples = [f"{a} and {b}" for a, b in zip(*names, strict=True)]
         raise DataError(
             f"The labels of {len(wrong):,} trials contradict the speakers of their recordings: a "
-            "mated trial has two speakers, or a non-mated one has one. Correct the labels or the "
-            f"speakers. The first are:{some([f'{a} and {b}' for a, b in zip(*names, strict=True)])}"
+            "mated trial has two speakers, or a non-mated trial has only one. Correct the labels "
+            f"or the speakers. The first are:{some(examples)}"
         )
 
 
@@ -133,7 +135,7 @@ def _own_enrolment(probes: Array) -> DataError:
 
 
 def _tolerance(data: Embeddings, share: float) -> float:
-    """Return the 1 − cosine below which two embeddings are one, up to scale and rounding."""
+    """Return the cosine distance below which two embeddings count as duplicates."""
     x = unit(data.embeddings[:: 1 + len(data) // 1000])
     spread = x.var(axis=0).sum()  # small where all embeddings have a large part in common
     return float(1e-14 + share * spread) if x.shape[1] >= FEWEST_DIMENSIONS else 1e-14
@@ -144,7 +146,7 @@ def _are_same(a: Array, b: Array, tolerance: float) -> Array:
 
 
 def _check_one_speaker_each(sides: Sequence[Embeddings], rows: Sequence[Array]) -> None:
-    """Find equal embeddings as neighbours in a few directions, and refuse any of two speakers."""
+    """Refuse duplicate embeddings under two speakers. A k-d tree on projections finds them."""
     from scipy.spatial import KDTree
 
     dim = sides[0].embeddings.shape[1]
@@ -159,9 +161,11 @@ def _check_one_speaker_each(sides: Sequence[Embeddings], rows: Sequence[Array]) 
     reach = 2 * np.sqrt(2 * tolerance * PROJECTIONS / dim)
     gaps, others = KDTree(projected).query(projected, 1 + NEIGHBOURS, distance_upper_bound=reach)
     is_near = np.isfinite(gaps)
-    near = np.column_stack([is_near.nonzero()[0], others[is_near]])[np.argsort(gaps[is_near])]
+    near = np.column_stack([is_near.nonzero()[0], others[is_near]])
+    near = near[np.argsort(gaps[is_near])]
+    suspects = near[speakers[near[:, 0]] != speakers[near[:, 1]]]
     clashes = []
-    for pair in near[speakers[near[:, 0]] != speakers[near[:, 1]]][:1000]:
+    for pair in suspects[:1000]:
         (a, i), (b, j) = ((sides[side], row) for side, row in places[np.sort(pair)])
         if _are_same(a.embeddings[i, None], b.embeddings[j, None], tolerance).all():
             clashes.append(

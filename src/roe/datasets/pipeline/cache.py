@@ -1,4 +1,4 @@
-"""A cache of embeddings on disk: one small file for each, so processes can share it unlocked."""
+"""A disk cache with one small file per embedding, which processes can share without locks."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def cache_folder(cache: PathLike | bool | None) -> Path | None:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise DataError(
-            f"Cannot create the cache {folder}: {error.strerror}. Set cache."
+            f"Cannot create the cache {folder}: {error.strerror}. Pass another folder as cache=."
         ) from error
     return folder
 

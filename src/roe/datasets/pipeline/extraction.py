@@ -59,7 +59,8 @@ def embed(
         Changes each 16 kHz waveform before preprocessing, as `roe.audio.telephone` does.
     augment : int
         How many copies of each recording to add, each through `roe.audio.random_channel`, for
-        training `roe.fit`. They have its speaker and group, and ids like "a.wav#copy1".
+        training `roe.fit`. A copy has its original's speaker and group, and an id like
+        "a.wav#copy1".
     seed : int
         Fixes the channels of the copies.
     cache : path or bool
@@ -78,7 +79,7 @@ def embed(
     Returns
     -------
     Embeddings
-        Of shape (n_usable, dim). The others are in its ``unusable``, and in a warning.
+        Of shape (n_usable, dim). Unusable recordings are listed in ``unusable``, and in a warning.
     """
     if not isinstance(corpus, Corpus):
         raise ParameterError("embed takes a Corpus, as from roe.datasets.folder(root).")
@@ -104,24 +105,27 @@ def embed(
 
 def _run(job: Job, sources: list[AudioFile], n_jobs: int | None) -> Iterator[Item]:
     """Spread the recordings over joblib's workers, and yield their results in order."""
-    from joblib import effective_n_jobs, parallel
+    from joblib import effective_n_jobs
+    from joblib.parallel import get_active_backend
 
-    n_jobs = n_jobs or parallel.get_active_backend()[1]
+    n_jobs = n_jobs or get_active_backend()[1]
     if n_jobs is None:
-        # A function of the user's may draw random numbers in turn, so it needs the files in order.
+        # A user's degrade may share one random generator between calls, so files must go in order.
         function = getattr(job.degrade, "func", job.degrade)  # within a functools.partial
         n_jobs = -1 if function is None or getattr(function, "thread_safe", False) else 1
     workers = effective_n_jobs(n_jobs)
-    if not getattr(parallel.get_active_backend(prefer="threads")[0], "supports_sharedmem", False):
+    backend = get_active_backend(prefer="threads")[0]
+    if not getattr(backend, "supports_sharedmem", False):
         yield from _in_processes(job, sources, workers)
     elif job.is_parallel:
         tasks = (partial(job.run, [source]) for source in sources)
         yield from chain.from_iterable(in_threads(tasks, workers, LEAD))
-    else:  # the threads only prepare, and this one calls the encoder
+    else:  # the workers only prepare audio, and the calling thread runs the encoder
 
         def start(source: AudioFile) -> Iterator[Item]:
             items = job.prepare(source)
-            return chain(list(islice(items, PREPARED if workers > 1 else 0)), items)
+            prepared = list(islice(items, PREPARED if workers > 1 else 0))
+            return chain(prepared, items)
 
         files = in_threads((partial(start, source) for source in sources), workers)
         yield from job.embed(chain.from_iterable(files))
@@ -172,7 +176,8 @@ def _sources(
     _check_one_speaker_each(corpus, enumerate(zip(files, segments, strict=True)))
     sources: dict[object, AudioFile] = {}
     for row, file in enumerate(files):
-        sources.setdefault(file, AudioFile(*file, {})).segments[row] = segments[row]
+        source = sources.setdefault(file, AudioFile(*file, {}))
+        source.segments[row] = segments[row]
     return list(sources.values())
 
 

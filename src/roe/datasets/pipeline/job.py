@@ -1,4 +1,4 @@
-"""From a file to the embeddings of its recordings, or to the cause of there being none."""
+"""From a file to the embeddings of its recordings, or to the reason why each is unusable."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from roe.datasets.pipeline import cache as disk
 from roe.encoders.protocol import Encoder, embed_waves
 from roe.errors import AudioError, EmbeddingError
 
-DRAWS = 5  # of a channel for one copy, since a harsh one can leave too little speech
+DRAWS = 5  # channels to try for each copy, since a harsh channel can leave too little speech
 
 
 class AudioFile(NamedTuple):
@@ -66,7 +66,7 @@ class Job:
 
     @property
     def is_parallel(self) -> bool:
-        """Whether several threads may call the encoder. On a GPU, one fills the batches."""
+        """Whether several threads may call the encoder. On a GPU, one thread fills the batches."""
         is_safe = getattr(self.encoder, "thread_safe", False)
         return is_safe and not getattr(self.encoder, "batch_samples", 0)
 
@@ -84,7 +84,7 @@ class Job:
             )
         except AudioError as error:
             for item in items:
-                item.result = str(error)  # which names the file
+                item.result = str(error)  # the error already names the file
             yield from items
             return
         for item in items:
@@ -132,7 +132,7 @@ class Job:
         for item in items:
             batch.append(item)
             samples += 0 if item.wave is None else len(item.wave)
-            if not 0 < samples <= getattr(self.encoder, "batch_samples", 0):
+            if samples == 0 or samples > getattr(self.encoder, "batch_samples", 0):
                 yield from self._finish(batch)
                 batch = []
                 samples = 0
@@ -146,7 +146,7 @@ class Job:
                 if item.entry:
                     disk.write(item.entry, embedding)
         except (AudioError, EmbeddingError) as error:
-            if len(waiting) > 1:
+            if len(waiting) > 1:  # retry one by one, to find the recording at fault
                 return [done for item in batch for done in self._finish([item])]
             waiting[0].refuse(error)
         for item in batch:

@@ -19,7 +19,7 @@ def read_attributes(path: PathLike, column: str | None = None) -> dict[str, dict
         A table that starts with its header. Its first column holds speakers or recording ids.
         LibriSpeech's SPEAKERS.TXT and CHAPTERS.TXT are read too.
     column : str, optional
-        The one column to read; by default all the others.
+        The one column to read; by default every column but the first.
 
     Returns
     -------
@@ -43,7 +43,9 @@ def read_attributes(path: PathLike, column: str | None = None) -> dict[str, dict
         if not name or len(labels) > len(headings):
             raise DataError(f"{file}, line {number}: this row does not fit the header.")
         for heading, label in zip(headings, map(str.lower, labels), strict=False):
-            if label and heading in found and found[heading].setdefault(name, label) != label:
+            if not label or heading not in found:
+                continue
+            if found[heading].setdefault(name, label) != label:
                 raise DataError(
                     f"{file}, line {number}: this gives {shown(name)} two labels for {heading}. "
                     "The first column must hold speakers or ids."

@@ -50,20 +50,17 @@ def folder(root: PathLike, names: str | None = None) -> Corpus:
         if path.suffix.lower() not in AUDIO_SUFFIXES and not _has_audio(path):
             return None
         parts = path.relative_to(root.absolute()).parts
+        name = "/".join(parts)
         if pattern is not None:
             if not (found := pattern.fullmatch(path.stem)):
                 raise DataError(f"The name of {path} does not fit names={names!r}.")
-            return (
-                "/".join(parts),
-                found["speaker"],
-                found.groupdict().get("group", "/".join(parts)),
-            )
+            return name, found["speaker"], found.groupdict().get("group", name)
         if len(parts) == 1:
             raise DataError(
                 f"{path} is in no speaker's subfolder. Move it or, if the names hold the speaker, "
                 'say where, as in names="{speaker}_*".'
             )
-        return "/".join(parts), parts[0], "/".join(parts[:2])
+        return name, parts[0], "/".join(parts[:2])
 
     return _corpus(_scan(root, describe, "speaker/recording"), root.resolve().name)
 
@@ -119,7 +116,8 @@ def voxceleb1(root: PathLike, trials: Trials | PathLike | None = None) -> Corpus
         enrolments, pairs = trials.locate(ids, ids, str(root))
         found = [found[row] for row in np.union1d(enrolments[enrolments >= 0], pairs[:, 1])]
         speakers = np.array([entry[1] for entry, _ in found])
-        trials = trials.replace(speakers=speakers[find_ids(trials.ids, [e[0] for e, _ in found])])
+        rows = find_ids(trials.ids, [entry[0] for entry, _ in found])
+        trials = trials.replace(speakers=speakers[rows])
     return _corpus(found, "VoxCeleb1", trials)
 
 

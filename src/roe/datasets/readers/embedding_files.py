@@ -74,8 +74,8 @@ def load_embeddings(
 def builtin(encoder: str = "ge2e") -> Embeddings:
     """Return embeddings of 416 LibriSpeech recordings: 8 from each of 52 people.
 
-    They went through `preprocess` and the encoder. LibriSpeech is by Vassil Panayotov and others,
-    under CC BY 4.0. A threshold set on them does not hold its rate on other recordings.
+    The recordings went through `preprocess` and the encoder. LibriSpeech is by Vassil Panayotov and
+    others, under CC BY 4.0. A threshold set on this data does not keep its FMR on other recordings.
 
     Parameters
     ----------

@@ -33,8 +33,8 @@ def read_kaldi(path: PathLike, utt2spk: PathLike | None = None) -> Embeddings:
     ----------
     path : str or path
         A binary or text archive, a folder of .ark files, or a .scp file that points into archives.
-        One that is not where the scp file says is looked for from the scp file's folder and those
-        above it. Each offset must be that of its own id.
+        An archive that is not where the scp file says is looked for in the scp file's folder and
+        its parents. The entry at each offset must have the id that the scp file gives.
     utt2spk : str or path, optional
         Lines of "recording speaker". Without it, `evaluate` needs a trial list.
 
@@ -43,13 +43,17 @@ def read_kaldi(path: PathLike, utt2spk: PathLike | None = None) -> Embeddings:
     Embeddings
     """
     path = as_path(path)
+    is_scp = path.suffix.lower() == ".scp"
     if path.is_dir():
         archives = sorted(path.glob("[!.]*.ark"))
+    elif is_scp:
+        archives = []
     else:
-        archives = [] if path.suffix.lower() == ".scp" else [path]
+        archives = [path]
     try:
         entries = [(name, x) for archive in archives for _, name, x in _read_ark(archive)]
-        entries += _read_scp(path) if path.suffix.lower() == ".scp" else []
+        if is_scp:
+            entries.extend(_read_scp(path))
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     if not entries:
@@ -100,12 +104,14 @@ def _read_scp(path: Path) -> Iterator[tuple[str, Array]]:
                 yield name, _vector(file, where)
             continue
         entries = (contents(archive).get(int(offset)) for archive in archives)
-        if (entry := next((e for e in entries if e and e[0] == name), None)) is None:
+        entry = next((found for found in entries if found and found[0] == name), None)
+        if entry is None:
             other = contents(archives[0]).get(int(offset))
             raise DataError(
                 f"{where}: at offset {offset}, {archives[0]} holds "
                 f"{repr(other[0]) if other else 'no whole vector'}, not {name!r}. The scp file is "
-                "stale, or the archive is cut off or another of that name. Read the .ark itself."
+                "stale, or the archive is cut off or is a different file of the same name. Read "
+                "the .ark itself."
             )
         yield entry
 
@@ -124,7 +130,8 @@ def _candidate_paths(written: str, scp: Path) -> list[Path]:
     found = []
     for place in [Path(written), *moved]:
         with suppress(OSError, ValueError):
-            found += [place.resolve()] if place.is_file() else []
+            if place.is_file():
+                found.append(place.resolve())
     return list(dict.fromkeys(found))
 
 
@@ -142,10 +149,10 @@ def _vector(file: BinaryIO, where: str) -> Array:
         if start == b"\x93N":  # ESPnet lists .npy files
             file.seek(-2, 1)
             values = np.lib.format.read_array(file)
+        elif start == b"\0B":
+            values = _parse_binary(file)
         else:
-            values = (
-                _parse_binary(file) if start == b"\0B" else _text(start + file.readline(), file)
-            )
+            values = _text(start + file.readline(), file)
     except (ValueError, KeyError, struct.error) as error:
         raise DataError(f"{where}: this is not a whole Kaldi vector of numbers.") from error
     if values.squeeze().ndim != 1:
@@ -169,7 +176,8 @@ def _parse_binary(file: BinaryIO) -> Array:
         shape = struct.unpack("<" + "xi" * axes, file.read(5 * axes))
         rows, columns = shape if axes == 2 else (1, *shape)
         return numbers(dtype, rows, columns)
-    file.read(kind != b"CM ")
+    if kind != b"CM ":
+        file.read(1)  # the space after CM2 or CM3
     low, span, rows, columns = struct.unpack("<ffii", file.read(16))
     if kind != b"CM ":
         codes = numbers({b"CM2": "<u2", b"CM3": "u1"}[kind], rows, columns)

@@ -1,4 +1,4 @@
-"""The layouts of trial lists and score files that roe knows. A new toolkit's is one more row."""
+"""The layouts of trial lists and score files that roe knows. A new layout is a row in LAYOUTS."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ LAYOUTS = (
 
 
 def layouts_for(value: str, columns: Columns | None) -> list[Layout]:
-    """Return the layouts in which to look for a value, "label" or "score", or the caller's one."""
+    """Return the layout that `columns` gives, or else all that hold `value`: "label" or "score"."""
     if columns is None:
         return [
             layout
@@ -103,7 +103,8 @@ def layouts_for(value: str, columns: Columns | None) -> list[Layout]:
             headings = {role: str(name) for name, role in columns.items() if role}
             return [Layout("given", headings=headings)]
         roles = [columns.get(place) for place in range(max(numbers) + 1)]
-    return [Layout("given", [*("given side" if role == "side" else role for role in roles), MORE])]
+    order = ["given side" if role == "side" else role for role in roles]
+    return [Layout("given", [*order, MORE])]
 
 
 def _are_roles(names: Sequence[object], value: str) -> bool:

@@ -11,7 +11,7 @@ BLOCK_IDS = 2**14
 
 
 class Numbering:
-    """Numbers ids by their 64-bit hashes. A dict of so many would miss the cache at every id."""
+    """Numbers ids by their 64-bit hashes. A dict this large would miss the CPU cache every time."""
 
     def __init__(self) -> None:
         self._names: list[str] = []
@@ -40,7 +40,7 @@ class Numbering:
         pairs[:, 1] = self._number([f"{self._names[i]}-{side.lower()}" for i, side in probes])
 
     def sorted(self) -> tuple[Array, Array]:
-        """Return the distinct ids in order, and each trial's two places among them."""
+        """Return the sorted distinct ids, and each trial's two indices into them."""
         used, places = renumber(self._all_pairs().ravel(), len(self._names))
         names = np.array(self._names)[used]
         order = np.argsort(names)  # so that the result does not depend on the process's hashes

@@ -36,7 +36,7 @@ IF_BINARY = {
 
 
 class Listing(NamedTuple):
-    """Each line's value, the distinct ids in order, and each line's two places among them."""
+    """Each line's value, the sorted distinct ids, and each line's two indices into the ids."""
 
     values: Array
     ids: Array
@@ -125,25 +125,27 @@ class _Table:
         return Listing(np.array(values, float), *ids.sorted(), first_value)
 
     def _cells(self, lines: list[str]) -> dict[str, list[str]]:
-        """Return the fields of some lines by their role. Any fault raises, without its place."""
+        """Return the fields of some lines by their role. An error here has no line number."""
         lines = [line for line in lines if line[:1].isalnum() or not self._is_skipped(line)]
         if self.header is not None:
             lines = [line for line in lines if line != self.header]
         rows = list(text.parse_lines(lines, self.delimiter))
-        if len(rows) != len(lines) or any(
-            any(row[len(self.roles) :]) for row in _wider(rows, self.roles)
-        ):
+        if len(rows) != len(lines) or _has_extra_fields(rows, len(self.roles)):
             raise DataError("A line is too long, or its quotes are broken.")
         cells = {}
         for place, role in enumerate(self.roles):
-            if role is not None:
-                cells[role] = column = list(map(str.strip, map(itemgetter(place), rows)))
-                for field in set(column) if role not in (*ID_ROLES, self.value) else ():
+            if role is None:
+                continue
+            cells[role] = list(map(str.strip, map(itemgetter(place), rows)))
+            if role not in (*ID_ROLES, self.value):  # `read` checks the ids and the values
+                for field in set(cells[role]):
                     READERS[role](field)
         if "enroll*probe" in cells:
             joined = [field.split("*") for field in cells["enroll*probe"]]
             cells["enroll"], cells["probe"] = ([pair[i] for pair in joined] for i in (0, 1))
-        return cells | {"side": cells["given side"]} if "given side" in cells else cells
+        if "given side" in cells:
+            cells["side"] = cells["given side"]
+        return cells
 
     def _is_skipped(self, line: str) -> bool:
         """Tell a blank line, a repeated header or a comment from a row, which may start with #."""
@@ -179,8 +181,9 @@ class _Table:
             raise _LineError(self.path, *line, cause)
 
 
-def _wider(rows: list[list[str]], roles: Sequence[str | None]) -> list[list[str]]:
-    return rows if max(map(len, rows), default=0) > len(roles) else []
+def _has_extra_fields(rows: list[list[str]], width: int) -> bool:
+    """Tell whether any row has a non-empty field beyond the first `width`."""
+    return max(map(len, rows), default=0) > width and any(any(row[width:]) for row in rows)
 
 
 def _tables(
@@ -199,11 +202,14 @@ def _tables(
         raise DataError(f"{path} holds no trials.")
     tables = []
     for layout in layouts:
-        for place in rows if layout.order else ():
+        if not layout.order:
+            continue
+        for place in rows:
             roles = _in_order(layout, text.split(lines[place], delimiter))
             table = _Table(path, lines, delimiter, value, roles, place)
             if not table._is_skipped(lines[place]) and not _is_plain_header(table, layout):
-                tables += [] if table.fault(lines[place]) else [table]
+                if not table.fault(lines[place]):
+                    tables.append(table)
                 break
     if not tables:
         raise _unknown_layout(path, lines, delimiter, value, layouts, rows[0])
@@ -213,7 +219,9 @@ def _tables(
 def _under_header(layout: Layout, headings: list[str], value: str) -> list[str | None] | None:
     """Return each column's role, if these are the layout's headings. The side is optional."""
     wanted = {role: text.plain_heading(name) for role, name in layout.headings.items()}
-    needed = [*ID_ROLES, value, *(["side"] if layout.name == "given" and "side" in wanted else [])]
+    needed = [*ID_ROLES, value]
+    if layout.name == "given" and "side" in wanted:
+        needed.append("side")
     if not wanted or any(headings.count(wanted[role]) != 1 for role in needed):
         return None
     roles = {wanted[role]: role for role in needed}
@@ -226,7 +234,8 @@ def _in_order(layout: Layout, fields: list[str]) -> list[str | None]:
     """Return each column's role. Where further columns may follow, the first row counts them."""
     if layout.order[-1] != MORE:
         return list(layout.order)
-    return [*layout.order[:-1], *[None] * (len(fields) + 1 - len(layout.order))]
+    named = list(layout.order[:-1])
+    return named + [None] * (len(fields) - len(named))
 
 
 def _is_plain_header(table: _Table, layout: Layout) -> bool:

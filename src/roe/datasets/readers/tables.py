@@ -64,7 +64,9 @@ def from_lines(lines: list[str], path: Path, columns: Roles) -> Embeddings:
     width = len(rows[len(rows) // 2][1])
     wide = (i for i, (_, row) in enumerate(rows) if 2 * len(row) > width or i == text.TITLE_LINES)
     rows = rows[next(wide, 0) :]  # below any titles
-    headings = rows.pop(0)[1] if _is_header(rows[0][1]) else []
+    headings: list[str] = []
+    if _is_header(rows[0][1]):
+        headings = rows.pop(0)[1]
     roles = _roles(headings, width, columns)
     if VECTORS in roles.values():
         raise DataError(VECTOR_IN_CELL)
@@ -108,9 +110,9 @@ def _advice(heading: object) -> str:
 
 
 def _order(headings: list[Any]) -> Array | slice:
-    """Put numbered columns in order, and refuse one among them that is named otherwise.
+    """Return the numeric order of numbered columns, and refuse a column that breaks the pattern.
 
-    Sorted as text they run 0, 1, 10, and would not line up with another file's.
+    Sorted as text, the columns run 0, 1, 10, and would not line up with another file's columns.
     """
     stems = [re.sub(r"\d+$", "#", str(heading)) for heading in headings]
     stem = max(set(stems), key=stems.count, default="")
@@ -124,7 +126,7 @@ def _order(headings: list[Any]) -> Array | slice:
 
 
 def _is_header(row: list[str]) -> bool:
-    """Tell whether the end of a row holds names, or pandas' default ones: 0, 1, 2 and so on."""
+    """Tell whether the end of a row holds names, or pandas' default headings 0, 1, 2 and so on."""
     end = row[len(row) // 2 :]
     counting = [int(field) for field in end if re.fullmatch(r"\d{1,9}", field)]
     if len(counting) > max(1, len(end) - 4) and set(np.diff(counting)) == {1}:

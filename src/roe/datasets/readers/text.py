@@ -13,7 +13,7 @@ from pathlib import Path
 
 from roe.errors import DataError
 
-DELIMITERS = ("\t", ";", ",", "|", " ")  # a comma comes after a semicolon: it may be a decimal one
+DELIMITERS = ("\t", ";", ",", "|", " ")  # the semicolon has priority: a comma may be decimal
 SAMPLE_LINES = 30
 TITLE_LINES = 30  # how far down a header may be
 _CONTROL_BYTES = frozenset(range(1, 32)) - frozenset(b"\t\n\r\f\x1a")
@@ -92,7 +92,7 @@ def two_columns(path: Path) -> Iterator[tuple[int, str, str]]:
 
 
 def read_table(path: Path) -> dict[str, tuple[str, str]]:
-    """Return, by its first field, each line's place for a message and the rest of the line."""
+    """Map each line's first field to (its location for messages, the rest of the line)."""
     table: dict[str, tuple[str, str]] = {}
     for number, name, rest in two_columns(path):
         where = f"{path}, line {number}"
@@ -133,7 +133,7 @@ def parses(parse: Callable[[str], object], text: str) -> bool:
 
 
 def check_unambiguous(written: Path, listing: Path) -> None:
-    """Refuse a relative path that names different files from here and from the list's folders."""
+    """Refuse a relative path to one file in the working directory, and another near the list."""
     if written.is_absolute() or not (here := Path.cwd() / written).is_file():
         return
     near = (folder / written for folder in listing.resolve().parents)

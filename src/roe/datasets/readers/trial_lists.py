@@ -74,8 +74,10 @@ def read_trials(
 def _check_one_label_each(path: Path, labels: Array, ids: Array, pairs: Array) -> None:
     keys = _keys(pairs, len(ids))
     # Sorted by pair and then by label, a pair's two labels are neighbours.
-    keys, kinds = np.divmod(np.sort(4 * keys + (labels - SPOOFED).astype(int)), 4)
-    if len(clashes := np.unique(keys[1:][(np.diff(keys) == 0) & (np.diff(kinds) != 0)])):
+    packed = 4 * keys + (labels - SPOOFED).astype(int)
+    keys, kinds = np.divmod(np.sort(packed), 4)
+    is_clash = (np.diff(keys) == 0) & (np.diff(kinds) != 0)
+    if len(clashes := np.unique(keys[1:][is_clash])):
         raise DataError(
             f"{path} has trials that are both mated and non-mated, or both bona fide and spoofed. "
             "If another column tells them apart, pass it as 'side' in columns=:"
@@ -93,7 +95,7 @@ def read_scores(path: PathLike, trials: Trials, *, columns: Columns | None = Non
         SpeechBrain, 3D-Speaker, ESPnet or NIST SRE, or columns under a header. Other trials' scores
         are skipped.
     trials : Trials
-        Each needs a score, and may have no more scores than it has places in the list.
+        Each trial needs a score, and may not be scored more often than it is listed.
     columns : list or mapping, optional
         As in `read_trials`, with "score" in place of "label".
 
@@ -167,8 +169,11 @@ def _read_models(path: Path, wanted: set[str]) -> dict[str, list[str]]:
             dict(zip(map(plain_heading, headings), row, strict=False)).get("side", "a").lower()
             for row in rows
         ]
-        marks = [f"-{side}" * (set(sides) != {"a"}) for side in sides]
-        rows = [[row[0], row[1] + mark] for row, mark in zip(rows, marks, strict=True)]
+        has_sides = set(sides) != {"a"}
+        rows = [
+            [row[0], f"{row[1]}-{side}" if has_sides else row[1]]
+            for row, side in zip(rows, sides, strict=True)
+        ]
     models: dict[str, list[str]] = defaultdict(list)
     for model, *recordings in rows:
         models[model] += filter(None, ",".join(recordings).split(","))  # as ASVspoof joins them

@@ -32,9 +32,8 @@ def stack_vectors(ids: Iterable[object], values: Sequence[Any]) -> Array:
         as_array(x, f"The entry {name!r}").squeeze() for name, x in zip(names, values, strict=True)
     ]
     shapes = {name: vector.shape for name, vector in zip(names, vectors, strict=True)}
-    if matrices := [
-        f"{name}, of shape {shape}" for name, shape in shapes.items() if len(shape) != 1
-    ]:
+    matrices = [f"{name}, of shape {shape}" for name, shape in shapes.items() if len(shape) != 1]
+    if matrices:
         raise DataError(
             "There is no array named 'embeddings', nor one vector for each id. Pass one of the "
             "arrays to Embeddings(x). If each holds the crops of one recording, load their means "
