@@ -59,3 +59,10 @@ def test_a_test_needs_something_to_compare_with(result):
 def test_the_chance_of_any_false_finding_is_held():
     uncorrected, corrected = family_wise_error(roe.datasets.builtin("campp"), [8] * 20, runs=100)
     assert corrected < 0.1 < uncorrected  # 5 %, with two standard errors
+
+
+def test_a_larger_enrolment_meets_the_smallest_of_its_own_source(result):
+    sizes = roe.evaluate(population(speakers=8), [], n_enroll=[1, 2])
+    *_, line = compare({"A": result, "B": sizes}).differences().tables[0]
+    assert line["Scheme"] == "B: Unprotected cosine, n_enroll=2"
+    assert line["Against"] == "B: Unprotected cosine, n_enroll=1"

@@ -73,7 +73,7 @@ def test_repeated_draws_do_not_pass_for_more_pairs():
     assert np.isnan(roe.evaluate(FULL[:48], [], n_enroll=[1, 2]).baseline.tmr)  # 864 pairs
 
 
-@pytest.mark.parametrize("sizes", [[], 0, [1, 2.5], "12", [1, 7]])
+@pytest.mark.parametrize("sizes", [[], 0, [1, 2.5], "12", [1, 7], np.array(0)])
 def test_bad_sizes_are_refused(sizes):
     with pytest.raises(roe.RoeError, match="n_enroll"):
         roe.evaluate(DATA, [], n_enroll=sizes)
@@ -91,3 +91,29 @@ def test_five_recordings_beat_one_whatever_the_seed():
     eers = [[r.eer for r in roe.evaluate(data, [], n_enroll=[1, 5], seed=i)] for i in range(10)]
     one, five = np.transpose(eers)
     assert five.max() < one.min()
+
+
+def test_a_scheme_in_rows_stands_for_all_its_sizes(result):
+    (line,) = result.plot_sweep("n_enroll", rows=[SCHEME]).lines
+    assert list(line.get_xdata()) == [1, 2, 5]
+    assert len(result.plot_det(rows=[SCHEME, (result.baseline.name, 5)]).lines) == 4
+    with pytest.raises(roe.RoeError, match="several rows"):
+        result.differences(against=SCHEME)
+    plt.close("all")
+
+
+@pytest.mark.parametrize("rows", [[], 3])
+def test_bad_rows_are_refused(result, rows):
+    with pytest.raises(roe.RoeError, match="row"):
+        result.plot_scores(rows=rows)
+
+
+def test_a_line_over_sizes_keeps_the_name_that_its_scheme_was_given():
+    result = roe.evaluate(FULL, {"Mine": roe.BioHash()}, n_enroll=[1, 2], n_keys=1)
+    assert result.plot_sweep("n_enroll").lines[1].get_label() == "Mine"
+    plt.close("all")
+
+
+def test_a_note_says_that_the_counts_of_trials_include_repeats(result):
+    assert "a trial can recur" in str(result)
+    assert "recur" not in str(roe.evaluate(DATA, [], n_enroll=1))

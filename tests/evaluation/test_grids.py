@@ -1,11 +1,14 @@
 """A grid shows one row's figure in each cell, and accounts for every row."""
 
+from dataclasses import dataclass
+
+import numpy as np
 import pytest
 
 import roe
 from roe.evaluation import compare
 
-from support import population
+from support import Signs, population
 
 SCHEMES = [*(kind(k=k, t=k // 2) for kind in (roe.WTA, roe.RoE) for k in (16, 4)), roe.RoE(k=8)]
 
@@ -48,3 +51,25 @@ def test_rows_that_would_share_a_cell_are_refused_and_never_averaged(result):
 def test_what_a_grid_refuses(result, bad):
     with pytest.raises(roe.RoeError):
         result.grid(**bad)
+
+
+def test_a_setting_cannot_be_given_twice(result):
+    with pytest.raises(roe.RoeError, match="twice"):
+        result.grid(rows=["Family", "Family"])
+
+
+def test_a_setting_whose_value_is_none_in_words_is_listed():
+    @dataclass(frozen=True)
+    class Padded(Signs):
+        k: int = 2
+        padding: str = "none"
+
+    assert "padding=none" in str(roe.evaluate(population(), Padded(), n_keys=1).grid())
+
+
+def test_spoofs_accepted_come_with_their_fmr(result):
+    trials = result.baseline.trials
+    spoofed = ~trials.labels & (np.arange(len(trials)) % 5 == 0)
+    trials = roe.datasets.Trials(trials.labels, trials.enroll, trials.probe, spoofed=spoofed)
+    grid = roe.evaluate(population(), roe.RoE(k=4), trials, n_keys=1).grid("Spoofs accepted")
+    assert grid.tables[0].title.endswith("at FMR 0.1 %")

@@ -1,7 +1,7 @@
 """Many paired tests in one table, with Holm's correction.
 
-Of n p-values in rising order, the i-th is multiplied by n − i + 1, and raised to any before it. The
-chance of even one false finding is then within the level, however the tests depend on each other.
+The n p-values are sorted in rising order. The i-th is multiplied by n − i + 1, and the running
+maximum is taken. That controls the family-wise error rate, however the tests depend on each other.
 """
 
 from __future__ import annotations
@@ -25,34 +25,38 @@ COLUMNS |= {"p": ".2g", "Holm p": ".2g", "Finding": ""}
 
 
 def differences(rows: Sequence[Row], against: Row | None, settings: Mapping[str, Any]) -> Report:
-    """Test each row against one row or, if there is none, against its baseline."""
+    """Test each row against `against` or, if that is None, against the row's own baseline."""
     wanted = {row: against or _baseline_of(row, rows) for row in rows}
     pairs = {row: other for row, other in wanted.items() if row is not other}
     unpaired = [row for row, other in pairs.items() if not are_paired(row, other)]
-    if not (pairs := {row: other for row, other in pairs.items() if row not in unpaired}):
+    pairs = {row: other for row, other in pairs.items() if row not in unpaired}
+    if not pairs:
         raise DataError("A paired test needs two rows that have the same trials.")
     bootstrap = Bootstrap()
     gaps = [bootstrap.difference(*pair) for pair in pairs.items()]
     adjusted = holm(np.array([gap.p_value for gap in gaps])).tolist()
     cells: list[list[Cell]] = []
     for (row, other), gap, p_value in zip(pairs.items(), gaps, adjusted, strict=True):
-        finding = "not shown" if p_value > SIGNIFICANT else "better" if gap.eer < 0 else "worse"
+        direction = "better" if gap.eer < 0 else "worse"
+        finding = direction if p_value <= SIGNIFICANT else "not shown"
         points = [100 * value for value in (gap.eer, *gap.interval)]
         cells.append([row.label, other.label, *points, gap.p_value, p_value, finding])
     others = list(dict.fromkeys(other.label for other in pairs.values()))
+    has_one_reference = len(others) == 1
+    naming = ["Scheme"] if has_one_reference else ["Scheme", "Against"]
     legend = {
         "EER difference": "Differences are in points of EER, each with its own 95 % interval.",
         "Holm p": f"Holm p is corrected for these {len(pairs)} test(s), and a difference is shown "
         f"where it is at most {SIGNIFICANT}.",
     }
     table = Table(
-        f"Paired tests against {others[0] if len(others) == 1 else 'the baselines'}",
+        f"Paired tests against {others[0] if has_one_reference else 'the baselines'}",
         COLUMNS,
         cells,
         legend,
-        hidden=["Against"] * (len(others) == 1),
+        hidden=["Against"] if has_one_reference else [],
         intervals={"EER difference": ("Low", "High")},
-        brief=[*list(COLUMNS)[: 1 + (len(others) > 1)], "EER difference", "Low", "High", "Holm p"],
+        brief=[*naming, "EER difference", "Low", "High", "Holm p"],
     )
     notes = [f"{row.label} is left out, because it has other trials." for row in unpaired]
     return Report([with_settings(table, list(pairs))], notes, settings)
@@ -66,9 +70,15 @@ def holm(p_values: Array) -> Array:
 
 
 def _baseline_of(row: Row, rows: Sequence[Row]) -> Row:
-    """Return the plain cosine on a row's own data and enrolments. For that, return the first."""
+    """Return the baseline that is most like a row, or the row itself if it is the first baseline.
+
+    That is the first baseline with the row's source and size of enrolment. Where the row is that
+    baseline, it is the first with the row's source, and then the first of all.
+    """
     baselines = [one for one in rows if one.scenario == UNPROTECTED]
     if not baselines:
         raise DataError("This result has no baseline. Name a row, as in differences(against=name).")
-    alike = [one for one in baselines if (one.source, one.n_enroll) == (row.source, row.n_enroll)]
-    return alike[0] if alike and alike[0] is not row else baselines[0]
+    same_source = [one for one in baselines if one.source == row.source]
+    same_size = [one for one in same_source if one.n_enroll == row.n_enroll]
+    candidates = [*same_size[:1], *same_source[:1]]
+    return next((one for one in candidates if one is not row), baselines[0])

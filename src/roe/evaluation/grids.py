@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from roe._checks import shown
 from roe.errors import ParameterError
-from roe.evaluation.rows import SIZE, Row
+from roe.evaluation.rows import OUTSIDE, SIZE, UNPROTECTED, Row
 from roe.reports.tables import Cell, Table
 
 Place: TypeAlias = tuple[Cell, ...]  # the values of the settings along one axis
@@ -26,9 +26,10 @@ def pivot(
         raise ParameterError(f'A grid shows a number, such as "EER", and not {shown(measure)}.')
     down = list(map(table.full_name, down))
     across = list(map(table.full_name, across))
-    if not down or not across or {*down} & {*across}:
-        raise ParameterError("rows and columns each take a setting, and not the same one.")
-    others = [name for name in (*table.hidden, SIZE, "Key") if name not in (*down, *across)]
+    axes = [*down, *across]
+    if not down or not across or len(set(axes)) < len(axes):
+        raise ParameterError("rows and columns each need a setting, and none may be given twice.")
+    others = [name for name in (*table.hidden, SIZE, "Key") if name not in axes]
     others = [name for name in others if name in table.columns]
     cells: dict[tuple[Place, Place], Record] = {}
     outside = []
@@ -43,7 +44,7 @@ def pivot(
                 f"{differing}. Add that to rows=, as in rows={[*down, *differing]}."
             )
     if not cells:
-        raise ParameterError(f"No row has all of the settings {[*down, *across]}.")
+        raise ParameterError(f"No row has all of the settings {axes}.")
     lefts = _in_order(left for left, _ in cells)
     tops = _in_order(top for _, top in cells)
     columns = {name: table.columns[name] for name in down}
@@ -51,17 +52,20 @@ def pivot(
     body = [[*left, *(cells.get((left, top), {}).get(measure) for top in tops)] for left in lefts]
     lines = {left: [cells[left, top] for top in tops if (left, top) in cells] for left in lefts}
     legend = " ".join([*_other_settings(lines, down, others), *outside])
-    title = f"{measure} by {' and '.join(name for name in (*down, *across) if name != 'Family')}"
+    title = f"{measure} by {' and '.join(name for name in axes if name != 'Family')}"
     return Table(title, columns, body, {down[0]: legend} if legend else {})
 
 
 def _in_order(places: Iterable[Place]) -> list[Place]:
-    """Sort numbers by size, and names as they first appear."""
+    """Sort places: numbers by value, and names in the order of their first appearance."""
     distinct = list(dict.fromkeys(places))
     axes = list(zip(*distinct, strict=True))
 
     def rank(place: Place) -> list[Cell]:
-        return [a.index(v) if isinstance(v, str) else v for v, a in zip(place, axes, strict=True)]
+        return [
+            axis.index(value) if isinstance(value, str) else value
+            for value, axis in zip(place, axes, strict=True)
+        ]
 
     return sorted(distinct, key=rank)
 
@@ -76,17 +80,24 @@ def _heading(names: Sequence[str], place: Place) -> str:
 def _other_settings(
     lines: dict[Place, list[Record]], down: Sequence[str], others: Sequence[str]
 ) -> list[str]:
-    """Say what the grid's axes do not: each line's other settings, from left to right."""
-    having = defaultdict(list)
+    """Return sentences that give each line's remaining settings, which the axes do not show."""
+    lines_with = defaultdict(list)
     for left, records in lines.items():
-        settings = []
-        for name in others:
-            values = ["-" if record[name] is None else str(record[name]) for record in records]
-            if set(values) - {"-", "none", "outside"}:
-                value = values[0] if len(set(values)) == 1 else "/".join(values)
-                settings.append(f"{value} key" if name == "Key" else _heading([name], (value,)))
+        settings = [text for name in others if (text := _along_line(name, records))]
         if settings:
-            having[", ".join(settings)].append(_heading(down, left))
-    if [len(names) for names in having.values()] == [len(lines)]:
-        return [f"All: {text}." for text in having]
-    return [f"{' and '.join(names)}: {text}." for text, names in having.items()]
+            lines_with[", ".join(settings)].append(_heading(down, left))
+    return [
+        f"{'All' if len(names) == len(lines) else ' and '.join(names)}: {settings}."
+        for settings, names in lines_with.items()
+    ]
+
+
+def _along_line(name: str, records: Sequence[Record]) -> str:
+    """Return a setting's values from left to right, as in "t=2/8", or "" if it has none."""
+    values = [record[name] for record in records]
+    absent = (UNPROTECTED, OUTSIDE) if name == "Key" else (None,)
+    if all(value in absent for value in values):
+        return ""
+    texts = ["-" if value is None else str(value) for value in values]
+    text = texts[0] if len(set(texts)) == 1 else "/".join(texts)
+    return f"{text} key" if name == "Key" else _heading([name], (text,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -48,19 +49,27 @@ class Evaluation(Report):
         return rows[0]
 
     def __getitem__(self, which: Scheme | str | tuple[Scheme | str | int, ...]) -> Row:
-        if not (rows := self._find(which)):
-            raise ParameterError(f"No row is {which!r}. There are {[r.label for r in self.rows]}.")
-        if not all(np.array_equal(row.scores, rows[0].scores) for row in rows[1:]):
-            raise ParameterError(
-                f"{which!r} fits several rows. Name one: {[r.label for r in rows]}."
-            )
-        return rows[0]
+        return _only(self._matching(which), which)
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
 
     def __contains__(self, which: object) -> bool:
         return bool(self._find(which))
+
+    def _matching(self, which: object) -> list[Row]:
+        if not (rows := self._find(which)):
+            raise ParameterError(f"No row is {which!r}. There are {[r.label for r in self.rows]}.")
+        return rows
+
+    def _at_each_size(self, which: object) -> list[Row]:
+        """Return the row that `which` names at each size of enrolment."""
+        if isinstance(which, Row):
+            return [which]
+        by_size = defaultdict(list)
+        for row in self._matching(which):
+            by_size[row.settings.get(SIZE)].append(row)
+        return [_only(rows, which) for rows in by_size.values()]
 
     def _find(self, which: object) -> list[Row]:
         wanted, *details = which if isinstance(which, tuple) and which else (which,)
@@ -89,8 +98,8 @@ class Evaluation(Report):
             A label that belongs to the speaker, such as sex: by speaker, or by each recording's id.
             Only trials within a group count, and a second table gives the FDR and GARBE.
         conditions : mapping of str to label
-            Or a label of the probe, such as emotion, given alike. Every trial counts, under the
-            condition of its probe.
+            In place of `groups`: a label of the probe, such as emotion, in the same form. Every
+            trial counts, under the condition of its probe.
         fmr : float, optional
             The rate over all trials that sets the threshold; by default the result's.
         """
@@ -113,8 +122,8 @@ class Evaluation(Report):
         Report
             Each line has what `difference` gives, and its corrected p-value.
         """
-        other = None if against is None else self.select([against])[0]
-        return differences(self.rows, other, self.settings)
+        reference = against if against is None or isinstance(against, Row) else self[against]
+        return differences(self.rows, reference, self.settings)
 
     def grid(
         self,
@@ -125,7 +134,7 @@ class Evaluation(Report):
         """Lay out one measure by two settings, as a paper's table does.
 
         Each cell holds one row's figure, and never a mean. The other settings are listed below the
-        grid, and so are rows that lack one of the two, such as the baseline.
+        grid. So is any row that lacks one of the two settings, such as the baseline.
 
         Parameters
         ----------
@@ -142,15 +151,15 @@ class Evaluation(Report):
         ['Family', 'k=8', 'k=16']
         """
         table = pivot(self.tables[0], self.rows, measure, _as_list(rows), _as_list(columns))
-        if measure.startswith("TMR"):
+        if measure.startswith(("TMR", "Spoofs accepted")):
             table = replace(table, title=f"{table.title}, at FMR {100 * self.settings['fmr']:g} %")
         return Report([table], general_notes(self.notes), self.settings)
 
     def save(self, path: PathLike) -> None:
         """Write the figures, scores and trials to an .npz file, for `roe.evaluation.load`.
 
-        It holds no pickle, embedding or key. The scores do show who sounds like whom, so on POSIX
-        systems only its owner can read it.
+        The file holds no pickle, embedding or key. The scores do show who sounds like whom, so on
+        POSIX systems only the file's owner can read it.
 
         Parameters
         ----------
@@ -164,11 +173,15 @@ class Evaluation(Report):
         return _styles({row.label: row for row in self.rows})
 
     def select(self, rows: Iterable[Any] | None) -> list[Row]:
-        """Return the rows that a list names, each as in ``result[...]``. None names all."""
+        """Return the rows that a list names, each as in ``result[...]``. None names all.
+
+        A scheme or a name that is given without a size stands for every size of enrolment.
+        """
         if rows is None:
             return list(self.rows)
-        wanted = [rows] if isinstance(rows, str | Scheme | Row) else rows
-        return [which if isinstance(which, Row) else self[which] for which in wanted]
+        if not (wanted := [rows] if isinstance(rows, Scheme) else _as_list(rows)):
+            raise ParameterError("rows is empty. Leave it out to get every row.")
+        return [row for which in wanted for row in self._at_each_size(which)]
 
     def plot_det(self, ax: Any = None, *, rows: Iterable[Any] | None = None) -> Any:
         """Draw a DET curve for each row, pooled over keys; return the Axes.
@@ -178,7 +191,8 @@ class Evaluation(Report):
         ax : matplotlib Axes, optional
             Where to draw; by default a new figure.
         rows : list, optional
-            Those to draw, each as a `Row` or as in ``result[...]``; by default all.
+            The rows to draw, each as a `Row` or as in ``result[...]``; by default all. A scheme
+            without a size stands for every size of enrolment.
         """
         chosen = self.select(rows)
         curves = {row.label: (row.mated, row.non_mated) for row in chosen}
@@ -232,7 +246,7 @@ class Evaluation(Report):
             for name, line in lines.items()
         }
         flat = [row for row in chosen if not row.identity and position(row, setting) is None]
-        firsts = {row.label: row for row in flat} | {name: one[0] for name, one in lines.items()}
+        firsts = {row.label: row for row in flat} | {name: line[0] for name, line in lines.items()}
         ax = plots.lines(
             {row.label: (None, 100 * row.eer) for row in flat} | series,
             "Bytes of codes" if setting == "bytes" else setting,
@@ -301,6 +315,13 @@ def compare(results: Mapping[str, Report]) -> Any:
     return kind.combine(named)
 
 
+def _only(rows: Sequence[Row], which: object) -> Row:
+    """Return the one row that was found. Rows with the same scores count as one."""
+    if not all(np.array_equal(row.scores, rows[0].scores) for row in rows[1:]):
+        raise ParameterError(f"{which!r} fits several rows. Name one: {[r.label for r in rows]}.")
+    return rows[0]
+
+
 def _is_of(row: Row, scheme: Scheme) -> bool:
     if row.scheme is not None:
         return type(row.scheme) is type(scheme) and Description(row.scheme) == Description(scheme)
@@ -308,7 +329,7 @@ def _is_of(row: Row, scheme: Scheme) -> bool:
     return row.identity == Identity(description.stored, description.weights)
 
 
-def _as_list(names: str | Iterable[str]) -> list[str]:
+def _as_list(names: Any) -> list[Any]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 

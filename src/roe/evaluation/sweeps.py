@@ -49,7 +49,7 @@ def position(row: Row, setting: str) -> Any:
 
 
 def _separating(family: list[Row], setting: str, swept: set[str]) -> list[str]:
-    """Return the settings that make a line by default: those that do not follow the swept one."""
+    """Return the settings that tell lines apart, less any that is a function of the swept one."""
     varying = _varying(family) - swept
     places = _grouped(family, sorted(swept))
     if setting == "bytes" or len(places) < 3:
@@ -90,6 +90,8 @@ def _name(line: list[Row], swept: set[str]) -> str:
     first = line[0]
     if len(line) == 1:
         return first.label
+    if all(row.name == first.name for row in line):  # one scheme, at several sizes of enrolment
+        return replace(first, settings={}).label
     following = sorted(_varying(line) - swept)
     fixed = {n: value for n, value in first.settings.items() if n not in (*swept, *following)}
     name = title(first.family, fixed)

@@ -44,6 +44,7 @@ from roe.metrics.rates import P_TARGET, as_scores
 from roe.schemes.checks import check_experiment
 
 MOST_NAMED = 40  # speakers, in a note
+REDRAWN = "The counts of trials include every draw of the enrolments, so a trial can recur."
 
 
 def evaluate(
@@ -121,7 +122,10 @@ def evaluate(
     designs = [Design.of(one, data, sides[-1]) for one in lists]
     speakers = trial_speakers(lists[-1])
     notes = [f"Means over {n_keys} key(s){SPREADS}"]
-    notes += session_notes([data]) + _left_out(data, lists[-1]) if lists[-1].is_drawn else []
+    if lists[-1].is_drawn:
+        notes += session_notes([data]) + _left_out(data, lists[-1])
+    if trials is None and lists[-1].enrolments.shape[1] > 1:
+        notes.append(REDRAWN)
     others = None
     if cohort is not None:
         x = as_embeddings(as_data(cohort, "cohort").embeddings, data.embeddings.shape[1])
@@ -132,11 +136,9 @@ def evaluate(
     size = largest.enrolments.members.shape[1]
     notes += check_experiment(named.values(), sides, size, used, cohort)
     notes += scoring.map_notes(named)
+    baselines = scoring.baselines(named.values())
     systems = [
-        *(
-            System(name, one, UNPROTECTED)
-            for name, one in scoring.baselines(named.values()).items()
-        ),
+        *(System(name, one, UNPROTECTED) for name, one in baselines.items()),
         *(System(name, one, scenario) for name, one in named.items() for scenario in scenarios),
     ]
     tests = [
@@ -174,7 +176,7 @@ def from_scores(
         By system, in the order of the trials, as `read_scores` gives them. Higher is more alike.
     speakers : mapping of str to label, optional
         The speaker of each recording, by its id, for the intervals. It is not needed if the
-        trials come from `make_trials` or from a result, or are so dense that they settle it.
+        trials come from `make_trials` or from a result, or are dense enough to imply the speakers.
     fmr, p_target
         As in `roe.evaluate`.
 
@@ -217,18 +219,22 @@ def _trials(
         raise ParameterError("n_enroll draws trials of its own. Pass either it or trials.")
     if given is not None:
         return [as_trials(given)]
-    asked = n_enroll if isinstance(n_enroll, Iterable) else [1 if n_enroll is None else n_enroll]
-    if not (sizes := sorted({whole(size, "n_enroll", 1) for size in asked})):
+    asked: Any = 1 if n_enroll is None else n_enroll
+    asked = asked if np.iterable(asked) else [asked]
+    sizes = sorted({whole(size, "n_enroll", 1) for size in asked})
+    if not sizes:
         raise ParameterError("n_enroll needs a number of recordings, or several, as in [1, 2, 5].")
     return [make_trials(data, seed=seed)] if sizes == [1] else nested_trials(data, sizes, seed)
 
 
 def _left_out(data: Embeddings, trials: Trials) -> list[str]:
-    """Return a note on the speakers who lack the recordings for enrolments of several."""
+    """Return a note that names the speakers who have too few recordings for the enrolments."""
     if (size := trials.enrolments.shape[1]) == 1 or trials.speakers is None:
         return []
     everyone = np.unique(data.speakers)
-    if not len(missing := np.setdiff1d(everyone, trials.speakers[trials.pairs[trials.labels, 1]])):
+    tested = trials.speakers[trials.pairs[trials.labels, 1]]
+    missing = np.setdiff1d(everyone, tested)
+    if not len(missing):
         return []
     names = ", ".join(missing[:MOST_NAMED]) + (" and others" if len(missing) > MOST_NAMED else "")
     return [
