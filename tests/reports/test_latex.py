@@ -85,3 +85,26 @@ def test_a_two_column_paper_has_no_overfull_box(result, tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "Overfull \\hbox" not in done.stdout
+
+
+def test_columns_are_chosen_in_those_tables_that_have_them():
+    first = roe.evaluation.Table("First", {"Name": "", "EER %": ".1f", "TMR": "d"}, [("a", 1, 2)])
+    second = roe.evaluation.Table("Second", {"Name": "", "FDR": ".1f"}, [("a", 3)])
+    report = roe.evaluation.Report([first, second], [], {})
+    text = report.to_latex(columns=["Name", "EER"])
+    assert r"a & 1.0 \\" in text
+    assert r"a & 3.0 \\" in text
+    with pytest.raises(roe.RoeError, match="no column 'x'"):
+        report.to_latex(columns=["Name", "x"])
+
+
+def test_per_cent_signs_and_powers_of_ten_in_numbers_are_typeset():
+    table = roe.evaluation.Table("T", {"a": ".1%", "b": "g", "c": ".0e"}, [(0.5, 1e7, 2.0)])
+    text = roe.evaluation.Report([table], [], {}).to_latex()
+    assert r"50.0\% & 1${\times}10^{7}$ & 2${\times}10^{0}$" in text
+
+
+@pytest.mark.parametrize("name", ["caption", "label", "columns"])
+def test_an_option_that_is_not_text_is_refused(result, name):
+    with pytest.raises(roe.RoeError, match="3"):
+        result.to_latex(**{name: 3})

@@ -20,8 +20,8 @@ COLUMN = 228
 PAGE = 470
 FONT = 8
 GAP = 6  # between two columns
-NARROWEST_TEXT = 60  # to which a name may be wrapped
-PIECE = 6  # characters, after which a word that is wider than that may break
+NARROWEST_TEXT = 60  # a column of names is never wrapped to less
+PIECE = 6  # a word that is wider than NARROWEST_TEXT may break after every so many characters
 
 BRACKETS = "Brackets hold 95 % intervals."
 PLUS_MINUS = "± is the standard deviation between keys, and not a confidence interval."
@@ -60,7 +60,7 @@ class _Column:
 
     @property
     def least(self) -> float:
-        """The width with all wrapped that can be."""
+        """The width with a line break wherever one is allowed."""
         words = _words(self.heading)
         if not self.is_text:
             return max(map(_width, [*words, *self.cells]), default=0)
@@ -75,7 +75,7 @@ class _Column:
 def as_latex(
     table: Table, caption: str, label: str | None, columns: Sequence[str] | None, wide: bool
 ) -> str:
-    """Return a table environment. The caption is LaTeX already."""
+    """Return a table environment. The caption is LaTeX already, and the columns are full names."""
     if label and not re.fullmatch(r"[\w:./+-]+", label, re.ASCII):
         raise ParameterError(
             f"A label holds letters, digits and :._/+- alone, unlike {shown(label)}."
@@ -87,6 +87,7 @@ def as_latex(
     legend = [text for name, text in table.legend.items() if name in names]
     figures = "".join(cell for column in found if not column.is_text for cell in column.cells)
     legend += [text for mark, text in (("[", BRACKETS), ("±", PLUS_MINUS)) if mark in figures]
+    footer = [rf"\par\smallskip\raggedright {_breakable(' '.join(legend))}\par"] if legend else []
     environment = "table*" if wide else "table"
     return "\n".join(
         [
@@ -96,11 +97,7 @@ def as_latex(
             rf"\centering\fontsize{{{FONT}}}{{9.5}}\selectfont",
             rf"\setlength{{\tabcolsep}}{{{GAP // 2}pt}}",
             "\n\\par\\medskip\n".join(parts),
-            *(
-                [rf"\par\smallskip\raggedright {_breakable(' '.join(legend))}\par"]
-                if legend
-                else []
-            ),
+            *footer,
             rf"\end{{{environment}}}",
         ]
     )
@@ -117,20 +114,20 @@ def _chosen(table: Table, columns: Sequence[str] | None, wide: bool) -> tuple[li
     within = {name for pair in table.intervals.values() for name in pair}
     within |= {*table.spreads.values()}
     if columns is not None:
-        names = list(map(table.full_name, [columns] if isinstance(columns, str) else columns))
-        if not names:
-            raise ParameterError("columns is empty. Leave it out to get the usual ones.")
-        return names, within - {*names}
-    usual = [name for name in table.columns if name not in table.hidden]
-    usual = usual if wide else list(table.brief) or usual
+        return list(columns), within - {*columns}
+    if table.brief and not wide:
+        usual = list(table.brief)
+    else:
+        usual = [name for name in table.columns if name not in table.hidden]
     empty = {name for name in usual if table.rows and all(row[name] is None for row in table)}
     return [name for name in usual if name not in within | empty], within & {*usual}
 
 
 def _column(table: Table, name: str, within: set[str]) -> _Column:
-    """Return a column, with its interval or else its spread."""
+    """Return a column whose cells include their interval or, failing that, their spread."""
     limits = [limit for limit in table.intervals.get(name, ()) if limit in within]
     spread = table.spreads.get(name, "")
+    is_number = bool(table.columns[name])
 
     def cell(row: dict[str, Cell]) -> str:
         value = table.formatted(row, name)
@@ -139,9 +136,9 @@ def _column(table: Table, name: str, within: set[str]) -> _Column:
             return f"{value} [{low}, {high}]"
         if spread in within and row[spread] is not None:
             return f"{value} ± {table.formatted(row, spread)}"
-        return re.sub(r"e-0*", "×10^-", value) if table.columns[name] else one_line(value)
+        return re.sub(r"e\+?(-?)0*(?=\d)", r"×10^\1", value) if is_number else one_line(value)
 
-    return _Column(one_line(name), list(map(cell, table)), not table.columns[name])
+    return _Column(one_line(name), list(map(cell, table)), is_text=not is_number)
 
 
 def _parts(columns: list[_Column], room: float) -> list[list[_Column]]:
@@ -157,18 +154,21 @@ def _parts(columns: list[_Column], room: float) -> list[list[_Column]]:
 
 
 def _fitted(columns: list[_Column], room: float) -> list[_Column]:
-    """Give each column its room. Names come first, but headings get a third of what is spare."""
+    """Give each column its least width, and share out the spare room to undo wrapping.
+
+    Columns of names come first, but the other columns' headings may take a third of the spare room.
+    """
     spare = max(0, room - sum(column.least for column in columns) - GAP * (len(columns) - 1))
-    by_names, by_headings = (
-        sum(one.natural - one.least for one in columns if one.is_text == is_text) or 1
-        for is_text in (True, False)
-    )
-    to_headings = min(by_headings, max(spare - by_names, spare / 3))
-    shares = {True: (spare - to_headings) / by_names, False: to_headings / by_headings}
-    return [
-        replace(one, room=one.least + (one.natural - one.least) * shares[one.is_text] + 0.01)
-        for one in columns
-    ]
+    names_want = sum(one.natural - one.least for one in columns if one.is_text) or 1
+    headings_want = sum(one.natural - one.least for one in columns if not one.is_text) or 1
+    headings_get = min(headings_want, max(spare - names_want, spare / 3))
+    names_get = spare - headings_get
+    fitted = []
+    for column in columns:
+        share = names_get / names_want if column.is_text else headings_get / headings_want
+        extra = (column.natural - column.least) * share
+        fitted.append(replace(column, room=column.least + extra + 0.01))  # 0.01 absorbs rounding
+    return fitted
 
 
 def _tabular(columns: list[_Column]) -> str:
@@ -188,16 +188,17 @@ def _cell(column: _Column, text: str) -> str:
     if text == "-":
         return "--"
     if not column.is_text:
-        return re.sub(r"×10\^-\d+|[-+±]", lambda found: _as_mathematics(found[0]), text)
+        return re.sub(r"×10\^-?\d+|[-+±%_]", lambda found: _number_symbol(found[0]), text)
     if column.wraps and _width(text) > column.room:
         return rf"\raggedright {_breakable(text)}"
     return escape_latex(text)
 
 
-def _as_mathematics(sign: str) -> str:
-    if sign.startswith("×"):
-        return rf"${{\times}}10^{{{sign.partition('^')[2]}}}$"
-    return _ESCAPES.get(sign, f"${sign}$")
+def _number_symbol(symbol: str) -> str:
+    """Return LaTeX for a sign, a power of ten or another symbol within a number."""
+    if symbol.startswith("×"):
+        return rf"${{\times}}10^{{{symbol.partition('^')[2]}}}$"
+    return _ESCAPES.get(symbol, f"${symbol}$")
 
 
 def _heading_lines(column: _Column) -> list[str]:

@@ -6,13 +6,14 @@ import csv
 import io
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from roe import __version__
-from roe._checks import PathLike, as_path
+from roe._checks import PathLike, as_path, shown
 from roe._files import write_text
+from roe.errors import ParameterError
 from roe.reports import tables as markup
 from roe.reports.latex import as_latex, escape_latex
 from roe.reports.tables import Table
@@ -63,21 +64,30 @@ class Report:
             Plain text in place of the title, and a name such as "tab:eer". With several tables,
             the caption goes in front of each title, and the labels are numbered.
         columns : list of str, optional
-            Those to show, in order, such as ``["Scheme", "EER", "minDCF"]``.
+            The columns to show, in order, such as ``["Scheme", "EER", "minDCF"]``. With several
+            tables, one that lacks any of these columns keeps its usual ones.
         wide : bool
-            Whether to span both columns of a paper, as ``table*``. By default a table fits one,
-            and an evaluation or a comparison shows only its main figures.
+            Whether to span both columns of a paper, as ``table*``. By default a table fits one
+            column, and an evaluation or a comparison shows only its main figures.
         raw_caption : bool
             Whether the caption is LaTeX, to be written as it is.
         """
+        for name, text in (("caption", caption), ("label", label)):
+            if not isinstance(text, str | None):
+                raise ParameterError(f"{name} must be text, not {shown(text)}.")
+        if caption is not None and not raw_caption:
+            caption = escape_latex(caption)
         parts = [f"% {markup.one_line(line)}" for line in [*self.notes, self._settings_line()]]
-        given = caption if raw_caption or caption is None else escape_latex(caption)
-        for number, table in enumerate(self.tables, 1):
+        chosen = _columns_of_each(self.tables, columns)
+        for number, (table, names) in enumerate(zip(self.tables, chosen, strict=True), 1):
             title = escape_latex(table.title)
-            heading = title if given is None else given, label
-            if len(self.tables) > 1:
-                heading = f"{given}: {title}" if given else title, label and f"{label}-{number}"
-            parts.append(as_latex(table, *heading, columns, wide))
+            if len(self.tables) == 1:
+                own_caption = title if caption is None else caption
+                own_label = label
+            else:
+                own_caption = f"{caption}: {title}" if caption else title
+                own_label = label and f"{label}-{number}"
+            parts.append(as_latex(table, own_caption, own_label, names, wide))
         return _deliver("\n".join([*parts, ""]), path)
 
     def to_pandas(self) -> Any:
@@ -125,13 +135,34 @@ class Report:
 
 
 def joint_notes(reports: Mapping[str, Report]) -> list[str]:
-    """Return each note once: under the names of the reports that have it, unless all do."""
+    """Return each note once. A note that only some reports have starts with their names."""
     notes = []
     for note in dict.fromkeys(note for report in reports.values() for note in report.notes):
         names = [name for name, report in reports.items() if note in report.notes]
         owners = ", ".join(filter(None, names)) if len(names) < len(reports) else ""
         notes.append(f"{owners}: {note}" if owners else note)
     return notes
+
+
+def _columns_of_each(tables: Sequence[Table], columns: Any) -> list[list[str] | None]:
+    """Return the columns' full names in each table, or None for a table that lacks any of them."""
+    if columns is None:
+        return [None] * len(tables)
+    is_list = isinstance(columns, Iterable) and not isinstance(columns, str)
+    wanted = list(columns) if is_list else [columns]
+    if not wanted:
+        raise ParameterError("columns is empty. Leave it out to get the usual ones.")
+    found: list[list[str] | None] = []
+    refusals = []
+    for table in tables:
+        try:
+            found.append([table.full_name(name) for name in wanted])
+        except ParameterError as error:
+            found.append(None)
+            refusals.append(error)
+    if refusals and not any(found):
+        raise refusals[0]
+    return found
 
 
 def _jsonable(value: Any) -> Any:
