@@ -280,3 +280,55 @@ def test_a_common_part_of_the_outputs_is_no_leak():
     scheme = roe.fit(Noise(), TRAIN, nn.Sequential(network(), nn.Sigmoid()))
     audit = roe.privacy.audit(TEST, scheme, sections="irreversibility", effort=0.02, progress=False)
     assert audit.irreversibility["Inversion"].cosine < 0.2
+
+
+class TrainReturnsNothing(nn.Sequential):
+    def train(self, mode=True):
+        super().train(mode)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    "make", [lambda: TrainReturnsNothing(*network()), lambda: torch.jit.script(network())]
+)
+def test_unusual_modules_are_fitted_and_loaded(make, tmp_path):
+    module = make()
+    scheme = roe.fit(roe.DenseRoE(), TRAIN, module)
+    assert module.training
+    assert all(one.requires_grad for one in module.parameters())
+    scheme.save(tmp_path / "map")
+    loaded = roe.Fitted.load(tmp_path / "map", module=make())
+    module.eval()
+    assert loaded.fitted_map(X) == pytest.approx(module(torch.tensor(X)).detach().numpy(), abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Lazy modules")
+def test_a_lazy_module_that_has_never_run_is_refused():
+    module = nn.Sequential(nn.LazyLinear(16), nn.LazyBatchNorm1d(), nn.Tanh())
+    with pytest.raises(roe.RoeError, match="Call the module once"):
+        roe.fit(roe.DenseRoE(), TRAIN, module)
+    module(torch.tensor(TRAIN.embeddings))
+    assert roe.fit(roe.DenseRoE(), TRAIN, module).fitted_map.shape == (64, 16)
+
+
+def test_a_modules_own_assertion_is_reported():
+    def needs_three(x):
+        assert x.shape[1] == 3
+
+    with pytest.raises(roe.RoeError, match="fails on embeddings.*AssertionError"):
+        roe.fit(roe.DenseRoE(), TRAIN, Function(needs_three))
+
+
+@pytest.mark.parametrize("kind", [roe.Fitted, roe.OperatingPoint])
+def test_a_module_in_the_place_of_the_scheme_does_not_blame_the_file(fitted, kind, tmp_path):
+    saved = fitted if kind is roe.Fitted else roe.calibrate(TEST, fitted, fmr=0.1)
+    saved.save(tmp_path / "file")
+    with pytest.raises(roe.RoeError, match="module="):
+        kind.load(tmp_path / "file", network())
+    with pytest.raises(roe.RoeError, match="A scheme is"):
+        kind.load(tmp_path / "file", "DenseRoE")
+
+
+def test_a_comparison_says_when_an_inversion_is_of_the_maps_output(fitted):
+    text = str(roe.compare_schemes(TEST, {"Mine": fitted}, effort=0.02, fmr=0.01))
+    assert "For Mine, the truth is the fitted map's output" in text

@@ -22,7 +22,7 @@ from roe.schemes import Fitted, Scheme
 from roe.schemes.behaviour import Behaviour
 from roe.schemes.checks import check_experiment
 from roe.schemes.description import Description
-from roe.schemes.fitted import fitted_from_record, fitted_record
+from roe.schemes.fitted import check_given_scheme, fitted_from_record, fitted_record
 from roe.schemes.identity import Identity
 
 FORMAT = 4
@@ -199,6 +199,7 @@ class OperatingPoint:
         module : torch.nn.Module, optional
             Likewise for a fitted network: a module with its architecture, as in `Fitted.load`.
         """
+        check_given_scheme(scheme)
         with json_record(as_path(path), "operating point", FORMAT) as record:
             values: dict[str, Any] = {"description": record.pop("description")}
             # Format 1 lacks the next three.
@@ -213,9 +214,8 @@ class OperatingPoint:
                 whole_scheme = scheme
                 if fitted := record.pop("scheme"):
                     whole_scheme = fitted_from_record(fitted, scheme, module, remedy)
-                values["scheme"] = Identity(values["description"].encode()).scheme(
-                    whole_scheme, remedy
-                )
+                identity = Identity(values["description"].encode())
+                values["scheme"] = identity.scheme(whole_scheme, remedy)
             except TemplateError:
                 if scheme is not None or module is not None:
                     raise

@@ -9,6 +9,7 @@ from typing import Any
 from roe.evaluation import Evaluation
 from roe.evaluation.tabulation import general_notes, with_settings
 from roe.privacy import Audit
+from roe.privacy.sections.irreversibility import OUTPUT
 from roe.reports import plots
 from roe.reports.report import Report
 from roe.reports.tables import Cell, Table
@@ -124,6 +125,16 @@ def _legend(audits: Mapping[str, Audit]) -> dict[str, str]:
         "Inversion": "Inversion: median cosine to the truth, from one template and its key. "
         f"Guessing the average voice gives {first.population_mean.cosine:.2f}.",
     }
+    behind_map = [
+        name
+        for name, audit in audits.items()
+        if audit.irreversibility["Inversion"].method.endswith(OUTPUT)
+    ]
+    if behind_map:
+        legend["Inversion"] += (
+            f" For {' and '.join(behind_map)}, the truth is the fitted map's output less its mean, "
+            "and guessing gives about 0."
+        )
     for name, leak in first.attributes.items():
         legend[_attribute_columns(name, first)[0]] = (
             f"Attribute: balanced accuracy for {name}, where chance is {100 * leak.chance:.0f} %."

@@ -24,7 +24,7 @@ from roe.schemes.identity import Identity
 from roe.schemes.keyed import Keyed
 from roe.schemes.maps import FittedMap
 
-FORMAT = 4  # a map is written in the earliest version that can hold it, from 2 on
+FORMAT = 4
 
 
 def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
@@ -32,8 +32,8 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
 
     By default it whitens the variation within speakers. That helps where the encoder is out of its
     domain and the training data is in it, and can do harm on another corpus. For data from
-    ``embed(..., augment=8)`` it whitens the variation among each recording's copies, which is that
-    of the channel alone.
+    ``embed(..., augment=8)`` it whitens the variation among each recording's copies, which comes
+    from the channel alone.
 
     Parameters
     ----------
@@ -68,9 +68,11 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
 
         return Fitted(scheme, from_module(transform, x, Footprint.of(train)))
     speakers = None if UNKNOWN in train.speakers else speaker_index(train)
+    recordings = np.unique_inverse(original_ids(train))
+    is_augmented = len(recordings.values) < len(x)
     if transform is not None:
         mean, matrix = reduced(transform, unit(x), speakers)
-    elif len((recordings := np.unique_inverse(original_ids(train))).values) < len(x):
+    elif is_augmented:
         mean, matrix = whitening(x, recordings.inverse_indices)
     elif speakers is not None:
         mean, matrix = whitening(x, speakers)
@@ -80,7 +82,7 @@ def fit(scheme: Scheme, train: Embeddings, transform: Any = None) -> Fitted:
 
 
 class Fitted(Scheme):
-    """A scheme behind a learned map, from `fit`. Its templates need it, so save it with them.
+    """A scheme behind a learned map, from `fit`. Save it: its templates need the same map.
 
     Attributes
     ----------
@@ -112,8 +114,7 @@ class Fitted(Scheme):
             Used as it is.
         """
         record = fitted_record(self)
-        version = 4 if "network" in record else 3 if {"offset", "normalises"} & {*record} else 2
-        write_record(as_path(path), "fitted scheme", version, record)
+        write_record(as_path(path), "fitted scheme", _earliest_format(record), record)
 
     @classmethod
     def load(cls, path: PathLike, scheme: Scheme | None = None, module: Any = None) -> Fitted:
@@ -129,6 +130,7 @@ class Fitted(Scheme):
             Needed for a network: any module with its architecture. The saved weights go into a
             copy, which is refused unless it then gives the saved outputs.
         """
+        check_given_scheme(scheme)
         with json_record(as_path(path), "fitted scheme", FORMAT) as record:
             return fitted_from_record(record, scheme, module, "Fitted.load(path, scheme=...)")
 
@@ -179,9 +181,24 @@ class Fitted(Scheme):
         return f"Fitted({self.scheme!r}, map={self.digest!r})"
 
 
+def check_given_scheme(scheme: object) -> None:
+    """Refuse a `load` call's scheme= if it is neither None nor a scheme."""
+    if hasattr(scheme, "state_dict") and not isinstance(scheme, Scheme):
+        raise ParameterError("Pass a torch module by name, as in load(path, module=...).")
+    if scheme is not None:
+        as_scheme(scheme)
+
+
 def fitted_record(fitted: Fitted) -> dict[str, Any]:
     """Return a fitted scheme as JSON values."""
     return {"scheme": Description(fitted.scheme).stored.decode(), **fitted.fitted_map.to_record()}
+
+
+def _earliest_format(record: dict[str, Any]) -> int:
+    """Return the earliest format that can hold a map, so that older releases can open the file."""
+    if "network" in record:
+        return 4
+    return 3 if "offset" in record or "normalises" in record else 2
 
 
 def fitted_from_record(
@@ -196,7 +213,8 @@ def fitted_from_record(
     if "network" in record:
         from roe.schemes.network import NetworkMap  # here, because it loads torch
 
-        module = getattr(given.fitted_map, "module", None) if given and module is None else module
+        if module is None and given is not None and isinstance(given.fitted_map, NetworkMap):
+            module = given.fitted_map.module
         fitted_map = NetworkMap.from_record(record, module)
     else:
         fitted_map = AffineMap.from_record(record)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.nn.utils import parametrize
 
 from roe._checks import Array, as_array, described, shown
@@ -25,12 +26,21 @@ def frozen(module: Any) -> nn.Module:
     """Return a copy that shares nothing with the module: on the CPU, and in evaluation mode."""
     if not isinstance(module, nn.Module):
         raise ParameterError(f"This takes a torch.nn.Module, not {shown(module)}.")
-    while isinstance(module, WRAPPERS) or hasattr(module, "_orig_mod"):  # as torch.compile's has
+    while isinstance(module, WRAPPERS) or hasattr(module, "_orig_mod"):  # from torch.compile
         module = next(module.children())
+    if any(map(is_lazy, tensors_of(module).values())):
+        raise ParameterError(
+            "The module has a lazy layer, whose shape is not set yet. Call the module once on a "
+            "batch of embeddings."
+        )
     with _as_module_error("cannot be copied"), torch.inference_mode(False), torch.no_grad():
         # deepcopy refuses a tensor with a history, such as a pruned layer's weight.
         copies = {id(one): one.detach().cpu().clone() for one in _loose_tensors(module).values()}
-        own: nn.Module = copy.deepcopy(module, copies).cpu().eval().requires_grad_(False)
+        own: nn.Module = copy.deepcopy(module, copies)
+        own.cpu()
+        own.eval()  # not chained, because an overridden train() often returns None
+        for parameter in own.parameters():  # TorchScript refuses requires_grad_()
+            parameter.requires_grad = False
         for part in filter(parametrize.is_parametrized, list(own.modules())):
             _fix_parametrized(part)
     return own
@@ -39,7 +49,7 @@ def frozen(module: Any) -> nn.Module:
 def _fix_parametrized(part: Any) -> None:
     """Replace parametrized tensors with their values, since such a module cannot be pickled.
 
-    torch's own function for this changes the class, which the copy shares with the original.
+    torch's `remove_parametrizations` would change the class, which the copy shares with the original.
     """
     values = {name: getattr(part, name) for name in part.parametrizations}
     part.__class__ = parametrize.type_before_parametrizations(part)
@@ -113,7 +123,7 @@ def check_self_contained(module: nn.Module, rows: Array) -> None:
 
 
 def linear_weights(module: nn.Module, x: Array) -> tuple[Array, Array] | None:
-    """Return the matrix and the bias of a Linear, unless a hook or a subclass changes it."""
+    """Return a Linear's matrix and bias, or None if a hook or a subclass alters its output."""
     if not isinstance(module, nn.Linear):
         return None
     if module.in_features != x.shape[1] or module.out_features < 2:
@@ -125,11 +135,8 @@ def linear_weights(module: nn.Module, x: Array) -> tuple[Array, Array] | None:
     with _as_module_error(f"fails on embeddings of shape {x.shape}"), inference(CPU):
         output = module(inputs.clone())  # first, because a pruned layer updates its weight then
         plain = nn.functional.linear(inputs, module.weight, module.bias)
-    if (
-        not isinstance(output, Tensor)
-        or not torch.equal(output, plain)
-        or not plain.isfinite().all()
-    ):
+    is_plain = isinstance(output, Tensor) and torch.equal(output, plain)
+    if not is_plain or not plain.isfinite().all():
         return None
     matrix = as_array(module.weight, "The weight").astype(np.float64).T.copy()
     bias = np.zeros(matrix.shape[1]) if module.bias is None else as_array(module.bias, "The bias")
@@ -142,5 +149,5 @@ def _as_module_error(fault: str) -> Iterator[None]:
         yield
     except RoeError:
         raise
-    except (RuntimeError, TypeError, ValueError, LookupError, AttributeError) as error:
+    except Exception as error:  # the module's code is the user's, and may raise anything
         raise ParameterError(f"The module {fault}: {described(error)}") from error

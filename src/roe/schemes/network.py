@@ -1,4 +1,4 @@
-"""A torch module in front of a scheme. Only such a scheme loads this file, and so torch.
+"""A torch module in front of a scheme. This file imports torch, so import it only on demand.
 
 The map runs a frozen copy of the module. A saved file holds the copy's tensors, and its outputs for
 some fixed inputs. Those outputs stand for the architecture, which cannot be stored without a
@@ -93,14 +93,15 @@ class NetworkMap(FittedMap):
         if not _agree(inputs.outputs_of(own), outputs):
             raise TemplateError(
                 "With the saved weights, this module gives other outputs than the one that was "
-                "fitted. A part without weights differs, such as an activation or a setting."
+                "fitted. A part that is not saved differs, such as an activation, a setting or a "
+                "NumPy array."
             )
         return cls(own, tensors, inputs, outputs, **shared)
 
 
 @dataclass(frozen=True)
 class FixedInputs:
-    """Made-up embeddings with the usual length and signs, so that a file need hold no voice."""
+    """Synthetic embeddings of the real ones' length and signs, so that a file holds no voice."""
 
     dim: int
     length: float
@@ -116,10 +117,10 @@ class FixedInputs:
 
 
 def from_module(module: Any, x: Array, training: Footprint) -> FittedMap:
-    """Return the map that gives what a trained module gives, on embeddings such as x."""
+    """Return a map that reproduces a module, given the embeddings x that it was trained on."""
     own = modules.frozen(module)
     some = x[:: 1 + len(x) // 256]
-    # A module that knows only unit length must not get an encoder's own lengths later.
+    # A module that was trained on unit-length embeddings must get unit-length ones later too.
     normalises = bool(np.allclose(np.vecdot(x, x), 1, atol=0.01))
     if weights := modules.linear_weights(own, some):
         return from_weights(*weights, training, normalises)
@@ -136,7 +137,7 @@ def from_module(module: Any, x: Array, training: Footprint) -> FittedMap:
 
 
 def _check_row_by_row(module: nn.Module, x: Array) -> None:
-    """Refuse a module that would give `verify` other outputs than it gives an experiment."""
+    """Refuse a module whose output depends on the batch, because `verify` maps a single row."""
     together = modules.run(module, x)
     alone = np.vstack([modules.run(module, row[None]) for row in x[:TRIED_ALONE]])
     if not _agree(np.vstack([alone, together[TRIED_ALONE:]]), together):
