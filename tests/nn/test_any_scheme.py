@@ -72,3 +72,23 @@ def test_an_overflow_gives_nan_scores_and_a_nan_gradient(surrogate):
 def test_a_bad_surrogate_is_refused(surrogate):
     with pytest.raises(roe.RoeError, match="surrogate must"):
         roe.nn.Hash(Signs(), KEY, 64, surrogate).score_all(torch.tensor(X), torch.tensor(X))
+
+
+def test_a_surrogate_without_a_gradient_is_refused_in_training():
+    layer = roe.nn.Hash(roe.BioHash(), KEY, 8, lambda x, y, _: (x * y > 0).float().mean(-1))
+    x = torch.arange(16.0).reshape(2, 8).requires_grad_()
+    with pytest.raises(roe.RoeError, match="no gradient"):
+        layer.score(x, x)
+    with torch.no_grad():
+        assert layer.score(x, x).tolist() == [1, 1]
+
+
+def test_a_scheme_that_is_a_torch_module_is_not_trained_with_the_layer():
+    class Dropping(roe.Scheme, torch.nn.Module):
+        def hash_with(self, x, parameters):
+            return x > 0
+
+    scheme = Dropping().eval()
+    layer = roe.nn.Hash(scheme, KEY, 8).train()
+    assert layer.scheme is scheme
+    assert not scheme.training

@@ -35,10 +35,10 @@ class Hash(nn.Module):
     Parameters
     ----------
     scheme : Scheme
-        Any one. RoE, WTA, IoM, dense RoE and anchored RoE have stand-ins of their own, and run in
-        torch. Any other runs its own code on the CPU, and gets the cosine's gradient.
+        Built in or custom. RoE, WTA, IoM, dense RoE and anchored RoE run in torch, with stand-ins
+        of their own. Any other scheme runs its own code on the CPU, and gets the cosine's gradient.
     key : Key
-        Train under several keys, or a head may fit this one alone.
+        Train under several keys, or the network may overfit to this key.
     dim : int
         Dimension of the embeddings.
     surrogate : callable, optional
@@ -57,6 +57,8 @@ class Hash(nn.Module):
     (torch.Size([4, 512]), True)
     """
 
+    scheme: Any
+
     def __init__(
         self,
         scheme: Scheme,
@@ -72,14 +74,14 @@ class Hash(nn.Module):
         self.dim = whole(dim, "dim", 2, MAX_DIM)
         temperature = real(temperature, "temperature", 0)
         keyed = Keyed(as_scheme(scheme), key, dim)
-        self.scheme: Any = scheme
+        vars(self)["scheme"] = scheme  # so a scheme that is a torch module is not made a submodule
         has_stand_in = type(scheme) in SCHEMES and surrogate is None
-        self._way = InTorch(keyed, temperature) if has_stand_in else _ByItself(keyed, surrogate)
+        self._backend = InTorch(keyed, temperature) if has_stand_in else _InNumPy(keyed, surrogate)
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the codes of embeddings of shape (..., dim): int64, unless they are floats."""
         with torch.no_grad():
-            return self._way.codes(self._checked(x, must_be_finite=True))
+            return self._backend.codes(self._checked(x, must_be_finite=True))
 
     def score(self, x: Tensor, y: Tensor) -> Tensor:
         """Score enrolled embeddings against probes, pair by pair.
@@ -126,7 +128,7 @@ class Hash(nn.Module):
 
     def _score(self, x: Tensor, y: Tensor, all_pairs: bool) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
-            exact, smooth = self._way.scores(x, y, all_pairs)
+            exact, smooth = self._backend.scores(x, y, all_pairs)
         return exact.detach() + (smooth - smooth.detach())
 
     def _checked(self, x: Tensor, must_be_finite: bool = False) -> Tensor:
@@ -140,14 +142,14 @@ class Hash(nn.Module):
         x = x.float()
         is_finite = x.isfinite().all(dim=-1)
         is_constant = is_finite & (x == x[..., :1]).all(dim=-1)
-        is_refused = is_constant | ~is_finite if must_be_finite else is_constant
+        is_refused = (is_constant | ~is_finite) if must_be_finite else is_constant
         if not x.is_meta and is_refused.any():
             raise EmbeddingError("An embedding is constant or not finite. Has training diverged?")
         return x
 
 
-class _ByItself:
-    """Any scheme, by its own code. The stand-in is a given function, or else the cosine."""
+class _InNumPy:
+    """Runs any scheme's own code on the CPU. The stand-in is the surrogate, or else the cosine."""
 
     def __init__(self, keyed: Keyed, surrogate: Surrogate | None) -> None:
         self._keyed = keyed
@@ -175,11 +177,16 @@ class _ByItself:
                 f"The surrogate must return a tensor of shape {tuple(exact.shape)}, with a score "
                 f"for each pair, and returned {found}. Reduce the last axis alone (dim=-1)."
             )
+        if (x.requires_grad or y.requires_grad) and not smooth.requires_grad:
+            raise ParameterError(
+                "The surrogate's scores have no gradient, so nothing would be trained. Compute "
+                "them from x and y in torch, without detach, NumPy or comparisons such as x > 0."
+            )
         return exact * (_nan_unless_finite(x) * _nan_unless_finite(y))[..., 0], smooth
 
 
 def _as_numpy(x: Tensor) -> Array:
-    """Return embeddings for the scheme. Any one will do in place of one that is not finite."""
+    """Return embeddings as an array. A placeholder replaces any row that is not finite."""
     values = x.detach().cpu().numpy()
     is_finite = np.isfinite(values).all(axis=-1, keepdims=True)
     return np.where(is_finite, values, np.linspace(0.1, 1, values.shape[-1], dtype=np.float32))
