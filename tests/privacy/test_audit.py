@@ -371,6 +371,8 @@ def test_a_claimant_needs_no_leak_where_voices_crowd():
     none = {"master_probes": {1: 0, 10: 0}, "passed": {16: 0}, "population_mean": 0}
     assert replace(found, **none).security_bits == pytest.approx(np.log2(1000))
     assert replace(found, **none | {"passed": {16: 0.5}}).security_bits == 5
+    rare = replace(found, **none, fmr=1e-4)
+    assert rare.findings(None)[0].figure.startswith("0.01 % of templates")
     scores, pairs = (curve[256] for curve in report.side_information.values())
     assert scores.method == "Adaptive attempts"
     assert scores.cosine > pairs.cosine

@@ -60,15 +60,15 @@ class Claimant(Result):
 
     @property
     def security_bits(self) -> float:
-        """log₂(attempts / share of templates passed), for the attack that makes it least.
+        """log₂(attempts / share of templates passed), for the most efficient attack.
 
-        Strangers who pass at the FMR count as one attack. A better attack could lower it further.
+        Strangers who pass at the FMR count as one attack. A better attack could give fewer bits.
         """
         attempts, share = self._cheapest()
         return math.log2(attempts / share)
 
     def _cheapest(self) -> tuple[int, float]:
-        """Return the attempts and the share passed of the attack with most passes an attempt."""
+        """Return the attempts and the share passed, for the attack with most passes per attempt."""
         tried = [(1, self.fmr), (1, self.population_mean)]
         tried += [*self.master_probes.items(), *self.passed.items()]
         return max(tried, key=lambda attack: attack[1] / attack[0])
@@ -81,8 +81,9 @@ class Claimant(Result):
     def findings(self, study: Study) -> list[Finding]:
         """Return a line for guessing, one for master probes, and one for unlimited attempts."""
         attempts, passed = self._cheapest()
+        percent = format(100 * passed, ".1f" if passed >= 0.001 else ".2g")
         share = self.master_probes[10]
-        limit = min(3 * (1 - (1 - study.options.fmr) ** 10), 0.9)
+        limit = min(3 * (1 - (1 - self.fmr) ** 10), 0.9)
         to_pass, to_recover = (
             f"{n:,.0f}" if math.isfinite(n) else f"over {self.attempts:,}"
             for n in (self.attempts_to_pass, self.attempts_to_recover)
@@ -91,7 +92,7 @@ class Claimant(Result):
             Finding(
                 "Security against guessing",
                 f"{self.security_bits:.1f} bits",
-                f"{100 * passed:.1f} % of templates fall to {attempts:,} guess(es)",
+                f"{percent} % of templates fall to {attempts:,} guess(es)",
                 "never: the next two lines judge it",
             ),
             Finding(
