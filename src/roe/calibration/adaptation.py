@@ -10,7 +10,7 @@ where 2σ / n is a margin for a small sample, and r is the mean length of the av
 unit embeddings. The calibration has a table of the threshold for each δ.
 
 For a fitted scheme, these cosines are taken after its map. The limit for two voices does not
-depend on the scheme, so its cosines are those of the enrolments themselves.
+depend on the scheme, so it uses the cosines before the map.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from roe.schemes.base import Scheme
 FEWEST_PEOPLE = 3
 MARGIN = 2  # times σ / n
 OWNERS_QUARTILE = 0.25
-VOICE_LIMIT_RISE = 0.85  # times m − m₀. Less misses many pairs of callers, and more refuses owners
+VOICE_LIMIT_RISE = 0.85  # times m − m₀. Lower misses second voices, and higher refuses owners
 # The limit for two voices is the lower of these quantiles of the cosines.
 VOICE_LIMIT_STRANGERS = 0.98
 VOICE_LIMIT_OWNERS = 0.02
@@ -82,7 +82,7 @@ class Reference:
     owners_quartile : float
         The 25th percentile of one speaker's cosines across groups; 1 if there are none.
     shifts, thresholds : tuple of float
-        The table. It starts at a shift of 0, and ends before nobody could pass.
+        The table. It starts at a shift of 0, and ends at the last threshold that can be passed.
     voice_limit, enrolled_median : float
         The limit for two voices, and the median cosine between different speakers' enrolments.
     """
@@ -124,7 +124,7 @@ class Reference:
         return cls(shifts=tuple(shifts), thresholds=tuple(thresholds), **numbers)
 
     def adapt(self, sample: Population, scheme: Scheme) -> tuple[float, Adaptation]:
-        """Return the threshold for people like those of a sample, and how it came about."""
+        """Return the threshold for people like a sample's, and the record of the adaptation."""
         n_people = sample.n_people
         if n_people < FEWEST_PEOPLE:
             raise DataError(
@@ -215,7 +215,7 @@ def after_map(scheme: Scheme, x: Array) -> Array:
 
 
 def as_sample(given: Embeddings | ArrayLike) -> Embeddings:
-    """Return labelled embeddings. In an array, each row is another person."""
+    """Return labelled embeddings. In an array, each row is a different person."""
     if isinstance(given, Embeddings):
         return given
     try:

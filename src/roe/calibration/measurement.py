@@ -33,7 +33,7 @@ FEWEST_ERRORS = 3  # the rule of three: fewer pairs cannot support the rate even
 ENOUGH_ERRORS = 2000  # pairs are sampled once this many false matches are expected
 IMPOSTOR_KEYS = 200
 OWNER_KEYS = 20
-KEPT = 30  # times as many of the highest scores as may pass, for the threshold's lower limit
+KEPT = 30  # the threshold's lower limit needs this many times as many top scores as may pass
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,8 @@ class OperatingPoint:
     """A threshold, with its error rates and the scheme that it is for. `calibrate` makes one.
 
     Pass it whole to `verify` or, after `adapt`, to a `Verifier`. Both check that it fits the
-    templates. Rates are fractions. Intervals are 95 % ones, and allow for trials that share a
-    speaker. In an adapted point both are NaN, because nobody has measured them: `rates` does that.
+    templates. Rates are fractions. Intervals are at 95 %, and allow for trials that share a
+    speaker. In an adapted point the rates and intervals are NaN: measure them with `rates`.
 
     Attributes
     ----------
@@ -60,7 +60,8 @@ class OperatingPoint:
     description, weights : str
         The scheme's settings as JSON, and a digest of any other arrays that it holds.
     behaviour : object or None
-        A custom scheme's scores on fixed synthetic pairs. A scheme that gives others is refused.
+        A custom scheme's scores on fixed synthetic pairs. A scheme that scores them differently is
+        refused.
     reference : object or None
         The few numbers that `adapt` needs. None in a point that was saved before 0.5.0.
     adaptation : object or None
@@ -197,7 +198,7 @@ class OperatingPoint:
             A custom scheme, for `adapt`, `rates` or a `Verifier`. If it is fitted, the one given
             to `fit` will do.
         module : torch.nn.Module, optional
-            Likewise for a fitted network: a module with its architecture, as in `Fitted.load`.
+            For a fitted network: a module with its architecture, as in `Fitted.load`.
         """
         check_given_scheme(scheme)
         with json_record(as_path(path), "operating point", FORMAT) as record:

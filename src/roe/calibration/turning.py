@@ -21,7 +21,7 @@ from roe.calibration.measurement import Impostors, Measurement
 from roe.metrics.rates import allowed_errors
 
 MAX_SHIFT = 0.7
-# The shifts, as shares of the largest: that which would bring false matches to a cosine of 1.
+# The shifts, as shares of the shift that would bring false matches to a cosine of 1.
 STEPS = np.array([0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.95, 0.99])
 STRATA = 12  # for each factor of e in rank
 

@@ -66,7 +66,7 @@ def compare_schemes(
         As in `roe.privacy.audit`. Small data needs a higher fmr.
     n_jobs : int, optional
         How many of joblib's processes. By default built-in schemes use all cores, and custom ones
-        run in this process. The figures do not depend on it, except the timings.
+        run in this process. Only the timings depend on n_jobs.
 
     Returns
     -------
@@ -114,7 +114,7 @@ def _audits(
     workers: int | None,
     seconds: Callable[[str], float],
 ) -> Iterator[tuple[str, Audit]]:
-    """Yield each scheme's audit, the slowest first, so that no core is left with one at the end."""
+    """Yield each scheme's audit, the slowest first, so that the cores finish at about one time."""
     from joblib import delayed
 
     def slowness(name: str) -> float:  # a custom scheme is not run before the audit has checked it

@@ -1,7 +1,7 @@
 """Error rates for each group of speakers, or each condition of the probe.
 
 A label that belongs to the speaker, such as sex, makes groups. A group's trials have that label on
-both sides, since an impostor of another group is an easy one. A condition, such as emotion,
+both sides, since an impostor from another group is easy to reject. A condition, such as emotion,
 counts for the probe alone.
 
 With the groups' rates at one threshold, and with G the Gini coefficient scaled to [0, 1]:
@@ -134,8 +134,9 @@ def _labelling(trials: Trials, mapping: Any, by_speaker: bool) -> Labelling:
     used = np.unique(trials.ends())
     probes = np.unique(trials.pairs[:, 1])
     role = "group" if by_speaker else "condition"
-    advice = "To label speakers, pass from_scores speakers=, or give the Embeddings speakers. "
-    advice = advice if trials.speakers is None else ""
+    advice = ""
+    if trials.speakers is None:
+        advice = "To label speakers, pass from_scores speakers=, or give the Embeddings speakers. "
     labels = look_up(trials.ids, mapping, role, trials.speakers, probes, advice)
     used = used[labels[used] != UNKNOWN]
     names, numbers = np.unique_inverse(labels[used])
@@ -148,15 +149,17 @@ def _labelling(trials: Trials, mapping: Any, by_speaker: bool) -> Labelling:
 
 
 def _common_group(trials: Trials, label_of: Array) -> Array:
-    """Return the group of each trial's two speakers, or `NO_LABEL` if they are of two."""
+    """Return the group of each trial's two speakers, or `NO_LABEL` if their groups differ."""
     who = speaker_numbers(trials)
     labelled = np.flatnonzero(label_of != NO_LABEL)
     of_speaker = np.full(who.max() + 1, NO_LABEL)
     of_speaker[who[labelled]] = label_of[labelled]
-    if len(torn := who[labelled[of_speaker[who[labelled]] != label_of[labelled]]]):
-        own = trials.ids[labelled[who[labelled] == torn[0]]]
+    disagrees = of_speaker[who[labelled]] != label_of[labelled]
+    mixed = who[labelled[disagrees]]
+    if len(mixed):
+        own = trials.ids[labelled[who[labelled] == mixed[0]]]
         raise DataError(
-            f"A group belongs to the speaker, and {len(np.unique(torn)):,} speaker(s) have two. "
+            f"A group belongs to the speaker, and {len(np.unique(mixed)):,} speaker(s) have two. "
             "Correct the labels or, for a label of each recording such as emotion, use "
             f"by(conditions=labels). These recordings are of one such speaker:{some(own.tolist())}"
         )
@@ -183,7 +186,7 @@ def _percent(*estimates: Estimate) -> list[float]:
 
 
 def _equal_error_rate(scores: Array, labels: Array, speakers: Array | None) -> Estimate:
-    """Return the mean EER of scores of shape (n_keys, n_trials), given both kinds of trial."""
+    """Return the mean EER of scores of shape (n_keys, n_trials), if both kinds occur."""
     if labels.all() or not labels.any():
         return Estimate()
     found = []

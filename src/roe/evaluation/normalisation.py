@@ -5,7 +5,7 @@ standard deviation of a side's `top` highest scores, a trial's score s becomes
 
     ((s − μ_enrolment) / σ_enrolment + (s − μ_probe) / σ_probe) / 2
 
-Under a scheme, the cohort are probes to the enrolment and templates to the probe.
+Under a scheme, the cohort serves as probes against an enrolment, and as templates against a probe.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class Cohort:
 
     @staticmethod
     def normalise(scores: Array, *sides: Array) -> Array:
-        """Return normalised scores, given each side's μ and σ for each."""
+        """Return normalised scores, given μ and σ of both sides of each trial."""
         return np.asarray(sum((scores - side[:, 0]) / side[:, 1] for side in sides) / 2)
 
     def _moments(self, scores: Array) -> Array:

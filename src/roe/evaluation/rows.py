@@ -56,9 +56,9 @@ class Row:
         As in `roe.metrics`. `tmr` is NaN where there are fewer than 1 / fmr non-mated trials.
         `cllr` is only meaningful for log-likelihood ratios.
     spf_eer, sasv_eer, min_a_dcf, spoofs_accepted : float
-        The EER of mated against spoofed trials, and against those and non-mated ones together; the
-        least a-DCF; and the share of spoofs that reach the TMR's threshold. They are NaN without
-        spoofed trials. No other figure counts those trials.
+        The EER of mated against spoofed trials; the EER of mated against spoofed and non-mated
+        trials together; the minimum a-DCF; and the share of spoofs that reach the TMR's threshold.
+        All four are NaN without spoofed trials. No other figure counts spoofed trials.
     n_enroll : int or None
         Recordings in each enrolment; None if that varies, and for another system.
     eer_sd, tmr_sd : float
@@ -67,7 +67,7 @@ class Row:
         95 % intervals, for speakers like these. To compare two rows, use `difference`.
     m, code_bytes, template_bytes : int or None
         Number and size of the codes, which tables show as "Bytes", and size of a whole template.
-        For a baseline, those of a float32 embedding; None for another system.
+        For a baseline, the sizes of a float32 embedding; None for another system.
     scores : ndarray of shape (n_keys, n_trials)
         Every trial's score.
     trials : Trials
@@ -75,14 +75,14 @@ class Row:
     speakers : ndarray of shape (n_trials, 2)
         The enrolled speaker and the probe's, as numbers.
     knows_speakers : bool
-        False if the speakers were not given, and the trials do not settle them. There are then no
-        intervals.
+        False if the speakers were not given, and cannot be inferred from the trials. There are
+        then no intervals.
     family : str
         The kind of scheme, such as "RoE". For any other row, its name without the source.
     settings : mapping
         The scheme's settings, as numbers or text.
     source : str
-        The name that `compare` gave its result.
+        The name of the row's result in `compare`.
     """
 
     name: str
@@ -157,7 +157,8 @@ class Row:
         path : str or path
             The file. An id with a space in it is quoted.
         key : int
-            Under which of the keys. A mean over keys would make the scheme look better.
+            The number of the key whose scores are written. A mean over keys would make the scheme
+            look better.
         """
         scores = self.scores[whole(key, "key", 0, len(self.scores) - 1)]
         text = io.StringIO()
@@ -168,7 +169,7 @@ class Row:
 
 
 def scheme_fields(scheme: Scheme) -> dict[str, Any]:
-    """Return the fields of a row that describe its scheme, and outlive it in a saved result."""
+    """Return the fields of a row that describe its scheme, also once the result is saved."""
     description = Description(scheme)
     return {
         "scheme": scheme,
@@ -239,7 +240,7 @@ def _against_spoofs(mated: Array, non_mated: Array, spoofed: Array, fmr: float) 
 
 
 def settings_of(row: Row) -> dict[str, Any]:
-    """Return the settings of a row's scheme. Where it sets no m, that is its number of codes."""
+    """Return the settings of a row's scheme. If it sets no m, m is the number of codes."""
     return {"m": row.m, **row.settings} if row.identity else dict(row.settings)
 
 

@@ -21,6 +21,7 @@ from roe.keys import Key
 from roe.schemes import Scheme
 from roe.schemes.fitted import unwrapped
 from roe.schemes.keyed import Keyed
+from roe.schemes.maps import FittedMap
 from roe.templates.format import stored_size
 
 
@@ -49,6 +50,11 @@ class TrialSet:
     design: Design
     cohort: Cohort | None
 
+    def after(self, fitted_map: FittedMap, inner: Scheme) -> TrialSet:
+        """Return the same trials with mapped embeddings, for the scheme behind a map."""
+        cohort = self.cohort and Cohort(fitted_map(self.cohort.x), self.cohort.top)
+        return replace(self, design=self.design.after(fitted_map, inner), cohort=cohort)
+
 
 def run(
     systems: Sequence[System],
@@ -67,10 +73,7 @@ def run(
         if fitted_map:
             use = test, fitted_map.digest, inner.enrolls_average
             if use not in mapped:
-                cohort = test.cohort and Cohort(fitted_map(test.cohort.x), test.cohort.top)
-                mapped[use] = replace(
-                    test, design=test.design.after(fitted_map, inner), cohort=cohort
-                )
+                mapped[use] = test.after(fitted_map, inner)
             test = mapped[use]
         return delayed(_figures)(inner, system.scenario, test, rules)
 

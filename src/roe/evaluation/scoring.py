@@ -37,7 +37,7 @@ def score_trials(data: Embeddings, trials: Trials, scheme: Scheme, key: Key) -> 
     trials : Trials
         What to compare.
     scheme : Scheme
-        How.
+        What hashes and scores.
     key : Key
         Shared by everyone.
 
@@ -104,7 +104,7 @@ def name_schemes(schemes: Schemes) -> dict[str, Scheme]:
 
 
 def map_notes(named: Mapping[str, Scheme]) -> list[str]:
-    """Say which baseline goes with each fitted scheme whose name does not show it."""
+    """Say which baseline goes with each fitted scheme whose name does not show its map."""
     return [
         f"{name} has the map that is called {one.fitted_map.name}."
         for name, one in named.items()

@@ -4,8 +4,8 @@ Two systems' own intervals overlap even where one is always better, because hard
 for both. Here each resample of speakers, and of keys, serves both systems, so that part cancels.
 The spread of the resampled differences is the standard error. It is referred to Student's t with
 one degree of freedom fewer than there are speakers, which holds the level better with few of them
-than the resamples' own quantiles do. Where a few speakers have most of the mated trials, that
-number is the smaller, effective one of `roe.metrics.binomial`.
+than the resamples' own quantiles do. Where a few speakers have most of the mated trials, the
+effective number of speakers is used, as in `roe.metrics.binomial`.
 """
 
 from __future__ import annotations
@@ -91,7 +91,7 @@ def difference(
 
 
 def are_paired(first: Row, second: Row) -> bool:
-    """Tell whether two rows have the same bona fide trials, but for the enrolments' sizes."""
+    """Tell whether two rows have the same bona fide trials, ignoring the enrolments' sizes."""
     if first.trials is second.trials:
         return True
     a, b = first.trials.bona_fide(), second.trials.bona_fide()
@@ -107,16 +107,17 @@ class Bootstrap:
         self._eers = cache(self._resampled)
 
     def difference(self, first: Row, second: Row, level: float = LEVEL) -> Difference:
-        """Return `difference`."""
+        """Test whether two rows' EERs differ, as the function `difference` does."""
         from scipy.stats import t
 
         if not are_paired(first, second):
             raise DataError(
                 "A paired test needs the same trials in both rows. Give both the same Trials."
             )
-        if not (knowing := [row for row in (second, first) if row.knows_speakers]):
+        knowing = [row for row in (second, first) if row.knows_speakers]
+        if not knowing:
             raise DataError(NO_SPEAKERS)
-        # Speakers that are inferred from the trials can be more than there really are.
+        # Inferring speakers from trials can split one person in two, so take the smaller count.
         known = min(knowing, key=lambda row: len(np.unique(row.speakers)))
         tally = Scores.of(known.mated[0], known.speakers[known.trials.labels, 0]).tally
         if len(tally.trials_of) < FEWEST_SPEAKERS:

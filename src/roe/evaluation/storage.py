@@ -1,4 +1,4 @@
-"""An evaluation's .npz file. Every later release must open it; docs/template-format.md has it."""
+"""An evaluation's .npz file. Every later release must open it. See docs/template-format.md."""
 
 from __future__ import annotations
 

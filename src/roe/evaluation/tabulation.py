@@ -35,7 +35,8 @@ def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
         columns["Cllr"] = ".3f"
     used = [name for name in SCENARIOS if any(row.scenario == name for row in rows)]
     legend = {"Scheme": " ".join(["Key", *(SCENARIOS[name] for name in used)])} if used else {}
-    naming = ["Key"] * ("per-user" in used) + [SIZE] * has_sizes
+    naming = ["Key"] if "per-user" in used else []  # the columns that tell one scheme's rows apart
+    naming += [SIZE] if has_sizes else []
     brief = ["Scheme", *(naming or ["Bytes"]), "EER %", "EER low", "EER high", "TMR %"]
     if has_spoofs:
         columns |= {"SPF-EER %": ".2f", "SASV-EER %": ".2f", "min a-DCF": ".3f"}
@@ -92,9 +93,11 @@ def with_settings(table: Table, rows: Sequence[Row]) -> Table:
     columns = dict(table.columns)
     for name, values in added.items():
         kinds = {type(value) for value in values if value is not None}
-        columns[name] = "" if str in kinds else "g" if float in kinds else "d"
         if str in kinds:
+            columns[name] = ""
             added[name] = [None if value is None else str(value) for value in values]
+        else:
+            columns[name] = "g" if float in kinds else "d"
     more = zip(*added.values(), strict=True)
     cells = [[*old, *new] for old, new in zip(table.rows, more, strict=True)]
     return replace(table, columns=columns, rows=cells, hidden=[*table.hidden, *added])
@@ -115,5 +118,5 @@ def tie_notes(rows: Sequence[Row]) -> list[str]:
 
 
 def general_notes(notes: Sequence[str]) -> list[str]:
-    """Return an evaluation's notes for another table, without those on its own columns."""
+    """Return an evaluation's notes for another table, less the notes on its columns."""
     return [note.replace(SPREADS, ".") for note in notes if not note.endswith(INTERVALS)]

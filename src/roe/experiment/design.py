@@ -1,7 +1,7 @@
 """Enrolments, the trials that are made with them, and the keys that they are scored under.
 
-Nothing here knows which trials are mated. So another kind of trial, such as a spoofed one, is only
-more pairs, and a smaller enrolment within a larger one is only fewer columns of `members`.
+Nothing here knows which trials are mated, so spoofed trials are pairs like any others. A smaller
+enrolment within a larger one is the first columns of `members`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from roe.schemes.base import Scheme
 from roe.schemes.keyed import Keyed
 from roe.schemes.maps import FittedMap
 
-# A matrix product scores all pairs as quickly as 1 in DENSE of them are scored one by one.
+# A matrix product scores a pair about DENSE times as fast as a list of pairs does.
 DENSE = 16
 MOST_PAIRS = 2**22
 CACHED_VALUES = 2**16
@@ -57,7 +57,7 @@ class Enrolments:
         return np.unique(self.members[self.members != NOBODY])
 
     def codes(self, keyed: Keyed) -> Array:
-        """Return the codes of all, under one key."""
+        """Return the codes of every enrolment, under one key."""
         return keyed.enroll(self.x, self.members)
 
     def codes_by_owner(self, keyed_for: Callable[[int], Keyed], owners: Array) -> Array:
@@ -101,7 +101,7 @@ class Design:
         return self.enrolments.used_rows(), np.unique(self.pairs[:, 1])
 
     def after(self, fitted_map: FittedMap, inner: Scheme) -> Design:
-        """Return the trials as the scheme behind a map gets them, mapping each recording once."""
+        """Return the trials with mapped embeddings, for the scheme behind a map."""
         enrolled, tried = self.used_rows()
         members = self.enrolments.members
         if members.shape[1] == 1 and self.enrolments.x is self.probes:
@@ -111,7 +111,7 @@ class Design:
         return Design(self.enrolments.after(fitted_map, inner), probes, self.pairs)
 
     def scores(self, keyed: Keyed, codes: Array | None = None) -> Array:
-        """Score every trial with its probe under a key. By default so are the enrolments' codes."""
+        """Score every trial under a key. By default the enrolments are hashed under it too."""
         codes = self.enrolments.codes(keyed) if codes is None else codes
         return keyed.score_listed(codes, self.probes, *self.pairs.T)
 
@@ -125,7 +125,7 @@ def _mapped(x: Array, rows: Array, fitted_map: FittedMap) -> Array:
 
 @dataclass(frozen=True)
 class Keys:
-    """A scheme under many keys, named by labels so that none depends on what else runs."""
+    """A scheme under many keys, each derived from its labels and not from the order of use."""
 
     scheme: Scheme
     dim: int

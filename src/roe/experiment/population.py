@@ -19,14 +19,14 @@ MAX_SHARE = 3  # a speaker's recordings count up to this many times the median s
 
 
 class Side:
-    """The recordings that may be enrolled, or those that may be probes.
+    """The recordings that may be enrolled, or the recordings that may be probes.
 
     Attributes
     ----------
     x : ndarray of shape (n, dim)
         The embeddings.
     who : ndarray of shape (n,)
-        Each one's speaker. Both sides number the speakers alike.
+        Each embedding's speaker. Both sides number the speakers alike.
     counts : ndarray of shape (n_speakers,)
         How many recordings of each speaker are used at a time. Without that limit, a few speakers
         with many recordings would set the threshold among themselves.
@@ -119,7 +119,7 @@ class Population:
     def enrolments(
         self, speakers: Array, rng: np.random.Generator, most: int | None = None
     ) -> Enrolments:
-        """Draw an enrolment for each recording that counts, but at most so many for a speaker."""
+        """Draw as many enrolments of each speaker as `counts` gives, or `most` if that is fewer."""
         side = self.enrolled
         rings = (
             _ring(rng.permutation(side.rows_of[speaker]), self.n_enroll)[: side.counts[speaker]]
@@ -128,9 +128,9 @@ class Population:
         return Enrolments(side.x, np.vstack([ring[:most] for ring in rings]))
 
     def enrolments_by_session(self) -> tuple[Enrolments, Array]:
-        """Return the enrolment that starts with each row, and the rows of some that do not overlap.
+        """Return an enrolment for each row, and the rows of a set of disjoint enrolments.
 
-        A recording is joined with those before it, in its speaker's order of sessions.
+        A row's enrolment is that recording and the ones before it, in order of session.
         """
         side = self.enrolled
         members = np.empty((len(side.x), self.n_enroll), np.intp)
@@ -156,5 +156,5 @@ class Population:
 
 
 def _ring(rows: Array, size: int) -> Array:
-    """Return shape (len(rows), size): each row and those after it, going round at the end."""
+    """Return shape (len(rows), size): each row and the next ones, wrapping around."""
     return np.asarray(rows[(np.arange(len(rows))[:, None] + np.arange(size)) % len(rows)])

@@ -1,7 +1,7 @@
 """The five schemes that run in torch: their exact codes and scores, and smooth stand-ins.
 
 docs/algorithms.md defines the stand-ins.
-Soft matching is flat where two ranks differ by a d of more than t, so its stand-in must not be.
+Soft matching has no gradient where two ranks differ by more than t, so its stand-in has long tails.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ class InTorch:
         return (1 - differences.abs().float() / float(self.scheme.t + 1)).clamp(min=0)
 
     def _smooth_match(self, differences: Tensor) -> Tensor:
-        """Return 1 − d / (d + t + 1)."""
+        """Return 1 − d / (d + t + 1), where d is the absolute difference."""
         width = float(self.scheme.t + 1)
         return (differences.abs() / width + 1).reciprocal()
 

@@ -2,8 +2,8 @@
 
 Sums and products are taken in float32, in the order of the compiled kernels, so the codes agree.
 
-The expanded key is no buffer: `to_empty` would wipe it, and DistributedDataParallel would give
-every process that of the first. It stays on the CPU, and is copied to the input's device.
+The expanded key is not a buffer: `to_empty` would wipe it, and DistributedDataParallel would give
+every process the first process's key. It stays on the CPU, and is copied to the input's device.
 """
 
 from __future__ import annotations

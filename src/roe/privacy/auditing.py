@@ -68,8 +68,9 @@ def audit(
         has a column for each attribute, and the speakers or ids as its index.
     sections : list of str, optional
         Some of "linkage", "irreversibility", "revocability", "multiplicity", "side_information",
-        "claimant" and "attributes"; by default all. Linkage and multiplicity bring irreversibility,
-        whose best method they use. "linkage_without_keys" is the half of linkage that does not.
+        "claimant" and "attributes"; by default all. Linkage and multiplicity also run
+        irreversibility, and use its best method. "linkage_without_keys" is the half of linkage that
+        needs no inversion.
     fmr : float
         Sets the thresholds at which estimates are accepted.
     n_enroll : int
@@ -144,13 +145,13 @@ def _steps(sections: str | Iterable[str] | None, has_attributes: bool) -> list[S
     if "attributes" in names and not has_attributes:
         raise ParameterError('The section "attributes" needs attributes={"sex": {speaker: label}}.')
     steps = {step.name: step for step in (KEYLESS, *SECTIONS)}
-    for name in names:  # which grows meanwhile
+    for name in names:  # the loop also visits the names that it appends
         names += steps[name].needs
     return [step for step in steps.values() if step.name in names]
 
 
 def _run(steps: list[Step], study: Study, n_jobs: int | None, bar: Any) -> dict[str, Any]:
-    """Return each step's result. Those whose needs are met run side by side."""
+    """Return each step's result. Steps whose inputs are ready run in parallel."""
     from joblib import delayed
 
     workers = parallel(n_jobs or _usual_workers(steps, study))
@@ -164,7 +165,7 @@ def _run(steps: list[Step], study: Study, n_jobs: int | None, bar: Any) -> dict[
 
 
 def _usual_workers(steps: list[Step], study: Study) -> int | None:
-    """Start processes where that pays. Custom code stays here, since it may not be picklable."""
+    """Use processes for a long audit, unless it has custom code, which may not be picklable."""
     options = study.options
     is_custom = options.attacks or options.linkers or not is_builtin(study.scheme)
     is_quick = options.effort * sum(step.cost for step in steps) < WORTH_PROCESSES
@@ -172,7 +173,7 @@ def _usual_workers(steps: list[Step], study: Study) -> int | None:
 
 
 def _next_steps(left: list[Step], done: Mapping[str, Any]) -> list[Step]:
-    """Return the steps to run now. Those that stand alone fill the other cores, one at a time."""
+    """Return the steps to run now: the ready steps of a chain, and one independent step."""
     ready = [step for step in left if done.keys() >= {*step.needs}]
     chained = [step for step in ready if step.needs or step is KEYLESS]
     alone = [step for step in ready if step not in chained]

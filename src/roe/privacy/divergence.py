@@ -7,7 +7,7 @@ With p and q the mated and non-mated shares of a bin (Gomez-Barrero et al., 2018
 roe uses few bins of equal mass, and sums them. The authors' code uses up to 100 bins of equal
 width, which read higher by chance, and integrates by trapezoids, which halves the end bins.
 Published figures come from that code, so both are given. With few scores, the last bin holds most
-of the mated ones, and scores that are wholly apart read 0.5. The authors' figure is then left out.
+of the mated scores, and disjoint distributions read 0.5. The authors' figure is then left out.
 
 Maximal leakage is log₂ Σ max(p, q), from 0 to 1 bit.
 """
@@ -25,7 +25,7 @@ from roe.metrics.rates import as_score_sets
 
 SHUFFLES = 200
 FEWEST_FOR_AUTHORS = 500  # mated scores
-MOST_LOST = 0.02  # of D_sys, in the halves of the end bins
+MOST_LOST = 0.02  # of D_sys, that halving the end bins may lose
 DEVIATIONS = 4  # above the floor before a result counts; an audit tries several functions
 
 
@@ -137,10 +137,10 @@ def _as_the_authors_do(
     mated: Array, non_mated: Array, omega: float, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Return D_sys over bins of equal width, by trapezoids, and its mean with shuffled labels."""
-    count = min(len(mated) // 10, 100)
-    scores = np.concatenate([mated, non_mated]).astype(np.float64)
     if len(mated) < FEWEST_FOR_AUTHORS:
         return math.nan, math.nan
+    count = min(len(mated) // 10, 100)
+    scores = np.concatenate([mated, non_mated]).astype(np.float64)
     edges = np.linspace(scores.min(), scores.max(), count + 1)
     first, total = (np.histogram(values, edges)[0] for values in (mated, scores))
     hits = np.vstack([first, rng.multivariate_hypergeometric(total, len(mated), SHUFFLES)])

@@ -34,7 +34,7 @@ class Attack:
     cosines : ndarray of shape (n_victims,)
         Each victim's cosine.
     recovers : bool
-        Whether it does clearly better than guessing the average voice.
+        Whether the attack does clearly better than guessing the average voice.
     """
 
     cosine: float
@@ -49,8 +49,8 @@ class Attack:
 class Judge:
     """Knows the truth and the thresholds. Estimates are of `people.victims`, in order.
 
-    A map's outputs can have a large part in common, which any guess gets right. So their cosines to
-    the truth are taken from a `centre`.
+    A map's outputs can share a large mean, which any guess gets right. So `centre` is subtracted
+    from the estimates and the truth before their cosine is taken.
     """
 
     def __init__(

@@ -87,7 +87,7 @@ class Leak:
     def once(self, name: object, learn: Callable[[], Learned], *, any_key: bool = False) -> Learned:
         """Return a model that several attacks share, learning it the first time.
 
-        It holds for the first key alone, unless `any_key` is true. Only the latest key's is kept.
+        The model is for the leak's first key, unless `any_key` is true. A new key replaces it.
         """
         key = None if any_key else self.key
         if name not in self._learned or self._learned[name][0] != key:
@@ -96,7 +96,7 @@ class Leak:
         return found
 
     def has_integer_codes(self, m: int, k: int) -> bool:
-        """Tell whether each template is m whole numbers in [0, k). A subclass may store others."""
+        """Tell whether each template is m whole numbers in [0, k). A subclass's may not be."""
         codes = self.all_codes
         is_in_range = codes.dtype.kind in "biu" and codes.min() >= 0 and codes.max() < k
         return bool(is_in_range and codes.shape[2] == m)

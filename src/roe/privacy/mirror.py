@@ -54,7 +54,7 @@ def with_mirror(estimates: Array, mirror: Mirror) -> list[Array]:
 def cosines(estimates: Array, truth: Array, mirror: Mirror, centre: Array | float = 0) -> Array:
     """Return each estimate's cosine to the truth or, if that is higher, its mirror image's.
 
-    Both are seen from a centre within the unit sphere.
+    The estimates and the truth are first scaled to unit length, and `centre` is subtracted.
     """
     truth, *forms = (unit(unit(x) - centre) for x in (truth, *with_mirror(estimates, mirror)))
     return np.asarray(np.max([np.sum(x * truth, axis=-1) for x in forms], axis=0))

@@ -16,7 +16,7 @@ from roe.schemes.keyed import Keyed
 from roe.schemes.maps import FittedMap
 
 FEWEST_SPEAKERS = 6
-MAPPED_DRAWS = 4000  # from which an attacker learns what a map's outputs are like
+MAPPED_DRAWS = 4000  # draws from the prior that the attacker maps, to get a prior of the outputs
 SAMPLE_ROUNDS = 4  # sampled speakers keep about this many recordings, so that mated pairs remain
 
 
@@ -26,7 +26,7 @@ class People:
     Attributes
     ----------
     recordings, speakers, sessions, is_victim : ndarray
-        Every recording's embedding and labels. The attributes after `x` hold rows of these.
+        Every recording's embedding and labels. The attributes after `x` index these.
     members, x : ndarray of shapes (n, n_enroll) and (n, dim)
         Each row's enrolment, which starts with that row, and its average: the voice to protect.
     disjoint : ndarray
@@ -37,7 +37,7 @@ class People:
     others : ndarray
         The recordings of the speakers whom the attacker knows.
     prior : Prior
-        What those tell the attacker of voices in general.
+        What the attacker learns of voices in general from `others`.
     """
 
     def __init__(self, population: Population, n_victims: int, seed: int) -> None:
@@ -65,7 +65,7 @@ class People:
         self.prior = Prior.fit(self.x[self.others])
 
     def after(self, fitted_map: FittedMap, inner: Scheme, rng: np.random.Generator) -> People:
-        """Return the same people as the scheme behind a map gets them."""
+        """Return the same people with mapped embeddings, for the scheme behind a map."""
         people = copy.copy(self)
         people.recordings = fitted_map(self.recordings)
         people.enrolments = self.enrolments.after(fitted_map, inner)

@@ -74,8 +74,8 @@ class Audit(Report):
     def irreversibility(self) -> Mapping[str, Attack]:
         """The "Inversion" of one template with its key, by the chosen method, and three guesses.
 
-        They are "Random voice", "Population mean" and "One non-zero value", which passes where
-        tied zeros fill the codes.
+        The guesses are "Random voice", "Population mean" and "One non-zero value". The last passes
+        where tied zeros fill the codes.
         """
         found = self._result(Irreversibility)
         return {"Inversion": found.with_key, **found.guesses} if found else {}
@@ -140,13 +140,15 @@ class Audit(Report):
         panels: list[Any] = [
             partial(self.plot_unlinkability, function=worst(k)) for k in kinds if k
         ]
-        panels += [self.plot_revocability] * bool(self.revocability)
-        panels += [self.plot_multiplicity] * bool(self.multiplicity)
-        panels += [self.plot_side_information] * bool(self.side_information or self.claimant)
+        if self.revocability:
+            panels.append(self.plot_revocability)
+        if self.multiplicity:
+            panels.append(self.plot_multiplicity)
+        if self.side_information or self.claimant:
+            panels.append(self.plot_side_information)
         count = len(_measured(panels, "linkage"))
-        axes = plots.grid(
-            -(-count // 2), min(2, count), ", ".join(self.settings["schemes"]), height=3.2
-        )
+        title = ", ".join(self.settings["schemes"])
+        axes = plots.grid((count + 1) // 2, min(2, count), title, height=3.2)
         for draw, ax in zip(panels, axes, strict=False):
             draw(ax)
         for unused in axes[count:]:

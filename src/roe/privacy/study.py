@@ -74,7 +74,7 @@ class AuditKeys:
     seed: int
 
     def keyed(self, purpose: str, number: int = 0) -> Keyed:
-        """Return the scheme under a key. That of the attacked templates is "leaked"."""
+        """Return the scheme under a key. The attacked templates' key is "leaked"."""
         key = Key.from_seed(self.seed).derive("audit").derive(purpose, str(number))
         if self.people.members.shape[1] > 1 and not self.scheme.enrolls_average:
             return _SeveralRecordings(self.scheme, key, self.people)
@@ -124,9 +124,10 @@ class Study:
         return cls(design, trials.labels, scheme, options, people, keys, judge, measured.notes)
 
     def behind_map(self) -> Study | None:
-        """Return the study of the scheme within a fitted one, whose secret is the map's output.
+        """Return the study of a fitted scheme's inner scheme, or None if there is no map.
 
-        The attacker knows the map, so its output serves as the voice, however hard it is to undo.
+        The attacker knows the map, so the map's output counts as the voice, even if the map is hard
+        to invert.
         """
         fitted_map, inner = unwrapped(self.scheme)
         if fitted_map is None:
@@ -137,7 +138,7 @@ class Study:
         thresholds = self.judge.threshold, _plain_threshold(trials, self.is_mated, self.options.fmr)
         attacked = keys.keyed("leaked"), keys.keyed("renewed")
         judge = Judge(people, *attacked, *thresholds, centre=people.prior.mean)
-        options = replace(self.options, attacks={})  # the user's own are for the whole scheme
+        options = replace(self.options, attacks={})  # custom attacks expect the whole scheme
         return Study(trials, self.is_mated, inner, options, people, keys, judge, self.notes)
 
     def leak(self, keyed: list[Keyed], rows: Array, purpose: str, effort: float = 1.0) -> Leak:

@@ -24,7 +24,7 @@ SMALL_FONT = 7
 ROOMY = "roe"  # marks a figure of roe's own that has room for legends below its axes
 LEGEND_OFFSET = (-12, -30)  # points, from the axes' lower left corner
 LEGEND_CHARACTERS = 48  # the most in a line
-TEXT_WIDTH = 200  # points, that a title or a legend's line may take
+TEXT_WIDTH = 200  # points: the widest that a title or a line of a legend may be
 DET_TICKS = np.array([1e-4, 0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99, 99.9]) / 100
 BINS = 60
 HISTOGRAM_LOOKS: tuple[Style, ...] = (
@@ -245,7 +245,7 @@ def _axes(ax: Any) -> Any:
 
 
 def equal_bins(sets: Sequence[Array]) -> Array:
-    """Return edges of equal width. Where scores are discrete, each bin holds as many values."""
+    """Return bins of equal width. For discrete scores, each bin spans equally many levels."""
     scores = np.concatenate(sets)
     distinct = np.unique(scores)
     span = float(np.ptp(distinct)) or 1.0
@@ -258,7 +258,7 @@ def equal_bins(sets: Sequence[Array]) -> Array:
 
 
 def _histograms(ax: Any, densities: Mapping[str, ArrayLike], edges: ArrayLike) -> None:
-    """Fill the first two, and outline the others, so that all show where they coincide."""
+    """Fill the first two histograms and outline the others, so that none hides another."""
     looks = zip(densities.items(), cycle(COLOURS), cycle(HISTOGRAM_LOOKS))
     for (name, density), colour, look in looks:
         ax.stairs(density, edges, label=_legend_text(name), **{"color": colour, **look})

@@ -16,10 +16,10 @@ COLOURS = (
     *("#7f7f7f", "#882255", "#332288", "#999933", "#44aa99"),
 )
 MARKERS = "os^Dv<>Ph*Xp"
-# Plain dashes are the baselines', and dots those of per-user keys.
+# Plain dashes are reserved for baselines, and dots for per-user keys.
 LINE_STYLES = ("-", "-.", (0, (8, 2)), (0, (5, 1.5, 1, 1.5, 1, 1.5)))
 PER_USER: Style = {"linestyle": ":", "markerfacecolor": "white"}
-FAMILIES = (  # which have the first colours and markers
+FAMILIES = (  # in the order of their colours and markers
     *("RoE", "WTA", "IoM", "GRP-IoM", "BioHash"),
     *("IMM", "MLP-Hash", "Dense RoE", "Masked", "Anchored RoE"),
 )

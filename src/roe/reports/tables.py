@@ -33,12 +33,12 @@ class Table:
     legend : mapping of str to str
         By column, a sentence that explains it, shown below the table.
     spreads : mapping of str to str
-        By column, the one that holds its standard deviation between keys. LaTeX shows "mean ± sd".
+        For a column, the column of its standard deviation between keys. LaTeX shows "mean ± sd".
     hidden : sequence of str
         Columns that only pandas, CSV and JSON get, and LaTeX if they are asked for.
     intervals : mapping of str to (str, str)
-        By column, the two that hold its 95 % interval. LaTeX shows "value [low, high]", and then no
-        spread.
+        For a column, the two columns of its 95 % interval. LaTeX shows "value [low, high]" in place
+        of the spread.
     brief : sequence of str
         The columns that LaTeX shows in one column of a paper, with any limits that go in their
         cells; by default all.
@@ -83,7 +83,7 @@ class Table:
         return str(tabulate(body, head, style, disable_numparse=True, colalign=sides))
 
     def full_name(self, wanted: str) -> str:
-        """Return a column's full name, given that or its start: "EER" for "EER %"."""
+        """Return a column's full name, which may be given without its unit: "EER" for "EER %"."""
         for name in self.columns:
             if wanted in (name, re.sub(r" (%|\(.*\))$", "", name)):
                 return name

@@ -1,7 +1,7 @@
 """The affine map of a fitted scheme: x ↦ (x / ‖x‖ − mean) · matrix + offset.
 
-A trained layer gets x as it was trained on it, which need not be at unit length. The offset is
-there only for a layer whose bias no mean can stand for.
+For a layer that was not trained on unit-length embeddings, x is not normalised. A layer's bias is
+folded into the mean, and the offset holds any part of the bias that cannot be.
 
 By default the matrix whitens the within-speaker covariance S, which is first shrunk to
 0.3·S + 0.7·(tr S / dim)·I, because a few hundred recordings estimate it poorly. For augmented
@@ -53,7 +53,7 @@ class AffineMap(FittedMap):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The number of its inputs, and of its outputs."""
+        """The dimensions of the input and of the output."""
         return len(self.mean), self.matrix.shape[1]
 
     def _apply(self, rows: Array) -> Array:
@@ -79,8 +79,8 @@ class AffineMap(FittedMap):
 def whitening(x: Array, speakers: Array) -> tuple[Array, Array]:
     """Return the default mean and matrix, from embeddings and their speakers' numbers.
 
-    The rows are read a block at a time, in order of speaker. The scatter within speakers is that
-    of all the rows, less that of the speakers' means.
+    The rows are read a block at a time, in order of speaker. The within-speaker scatter is the
+    total scatter less the scatter of the speakers' means.
     """
     dim = x.shape[1]
     counts = np.bincount(speakers)

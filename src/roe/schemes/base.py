@@ -86,14 +86,14 @@ class Scheme:
 
     @property
     def matches_codes(self) -> bool:
-        """Whether `match` means anything. It does not if the scheme only ever scores probes."""
+        """Whether `match` can compare two templates. Some schemes can only score probes."""
         if defines(self, "match"):
             return defines(self, "match_probe") or not defines(self, "probe_with", "enroll_with")
         return not defines(self, "enroll_with", "probe_with", "match_probe")
 
     @property
     def enrolls_average(self) -> bool:
-        """Whether what is stored is the hash of an average, so that many can be made at once."""
+        """Whether a template is the hash of an average, so that templates can be batched."""
         return not defines(self, "enroll_with")
 
     def settings(self) -> dict[str, Any]:
@@ -288,7 +288,7 @@ def _differs(kind: type, parent: type, *names: str) -> bool:
 
 
 def _check_probes_follow(kind: type[Scheme], parent: type[Scheme]) -> None:
-    """Refuse a subclass that overrides a built-in hash or matcher, but not that of its probes."""
+    """Refuse a subclass that overrides a built-in hash or matcher, but not its probes' version."""
     if not all(_differs(parent, Scheme, name) for name in ("probe_with", "match_probe")):
         return  # its probes are codes
     for changed, needed, remedy in (

@@ -23,7 +23,7 @@ from roe.schemes.keyed import Keyed
 PAIRS = 48
 REPEATS = 32
 ROUNDING = 0.02  # the difference that is always allowed, as a share of the scores' deviation
-NOISE = 2  # times a random scheme's own variance, which its squared differences may reach
+NOISE = 2  # a random scheme's squared differences may reach this multiple of its own variance
 KEY = Key(bytes(32))  # public. Saved thresholds depend on it, and on how the pairs are made
 
 
@@ -124,7 +124,7 @@ def repeated(run: Callable[[], Array]) -> tuple[Array, float]:
 
 
 def agrees(run: Callable[[], Array], expected: Array, variance: float) -> bool:
-    """Tell whether a function gives some scores: in one run or, failing that, on average."""
+    """Tell whether `run` gives the expected scores: in one run or, failing that, on average."""
 
     def is_near(scores: Array, noise: float) -> bool:
         rounding = ROUNDING * expected.std() + 1e-6 * np.abs(expected).max()

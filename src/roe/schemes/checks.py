@@ -1,7 +1,7 @@
 """Checking a custom scheme by what it does, as scikit-learn's `check_estimator` does.
 
-Experiments score many rows at once, and `verify` scores one. A scheme that tells the two apart
-would get a threshold that is wrong in use.
+Experiments score many rows at once, and `verify` scores one. A scheme whose scores depend on the
+batch would get a threshold that is wrong in use.
 """
 
 from __future__ import annotations
@@ -75,7 +75,7 @@ def check_experiment(
 
 
 def checked_bits(scheme: Scheme, codes: Array) -> int:
-    """Return how many bits a template spends on each of these codes, if they fit in so many."""
+    """Return the bits that a template stores for each code. Refuse codes that need more."""
     width = 8 * codes.itemsize
     bits = scheme.bits or (1 if codes.dtype == bool else width)
     if not isinstance(bits, int | np.integer) or not 1 <= bits <= width:

@@ -67,7 +67,7 @@ class Description:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The settings that a table shows. For a fitted scheme, those of the one within."""
+        """The settings that a table shows. For a fitted scheme, the inner scheme's."""
         if self.scheme.fitted_map:
             return Description(self.scheme.settings()["scheme"]).settings
         shown = shown_settings(self.scheme).items()
@@ -112,7 +112,7 @@ def is_builtin(scheme: Scheme) -> bool:
 
 
 def _schemes_in(value: object) -> Iterator[Scheme]:
-    """Yield a scheme, and those that it holds."""
+    """Yield a scheme, and every scheme nested in it."""
     if isinstance(value, Scheme):
         yield value
         value = public_attributes(value) | value.settings()

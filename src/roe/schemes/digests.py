@@ -18,7 +18,7 @@ import numpy as np
 from roe.keys import Key
 
 SCALARS = (str, int, float, type(None))
-MAX_DEPTH = 8  # to which other objects are searched for arrays
+MAX_DEPTH = 8  # how deep other objects are searched for arrays
 
 
 def digest(value: object) -> str:

@@ -20,7 +20,7 @@ SHOWN = 200
 class Identity:
     """A scheme as templates, fitted schemes, operating points and verifiers' files record it.
 
-    It holds no secret. Each format stores the parts that it has room for, and only those are
+    It holds no secret. Each format stores only some of the attributes, and only those are
     compared.
 
     Attributes
@@ -44,7 +44,7 @@ class Identity:
 
     @property
     def digest(self) -> bytes:
-        """A hash of the description, for a format that has no room for it."""
+        """A hash of the description, for a format that has no room for the text."""
         return hashlib.sha256(self.description).digest()
 
     @property
@@ -70,7 +70,7 @@ class Identity:
         return given
 
     def difference(self, scheme: Scheme, dim: int) -> str | None:
-        """Say what this scheme is, as against one that differs. Return None for the same scheme."""
+        """Describe the stored scheme for an error message, or return None if `scheme` is it."""
         description = Description(scheme)
         if not description.matches(self.description):
             return f"{self}, and the scheme in use is {scheme!r}, or {Identity.of(scheme)}"

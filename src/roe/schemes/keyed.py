@@ -123,7 +123,7 @@ class Keyed:
 
 
 def codes_and_probes(codes: ArrayLike, y: ArrayLike, bits: int | None) -> tuple[Array, Array]:
-    """Return both as arrays, refusing probes that are codes: they would give plausible scores."""
+    """Return both as arrays, refusing probes that are codes, whose scores would look plausible."""
     codes = as_any_codes(codes)
     y = as_embeddings(y)
     if y.shape[-1] == codes.shape[-1] >= 16 and y.size and codes.size:

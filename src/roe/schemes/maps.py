@@ -35,7 +35,7 @@ class FittedMap(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]:
-        """The number of its inputs, and of its outputs."""
+        """The dimensions of the input and of the output."""
 
     @property
     @abstractmethod

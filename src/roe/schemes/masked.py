@@ -22,7 +22,7 @@ from roe.schemes.base import Scheme
 SCALE = 178
 MODULUS = 2**16
 MAX_DIM = 4096
-# No product exceeds this, so it fits 16 bits, as do the 15 above it that can share its block.
+# The largest product. It fits 16 signed bits, and so does the rest of its block of 16 values.
 MAX_PRODUCT = 2**15 - 16
 
 
@@ -84,7 +84,7 @@ class _Product(Matcher):
 
 
 def quantised(x: Array) -> Array:
-    """Return q modulo 2¹⁶, scaled down where rounding has made it too long."""
+    """Return q modulo 2¹⁶, scaled down where rounding has made q too long."""
     exact = SCALE * unit(x.astype(np.float32))
     while (too_long := np.sum((q := np.rint(exact)) ** 2, -1, keepdims=True) > MAX_PRODUCT).any():
         # Shrink each element by a slightly different share, so equal ones do not all drop at once.

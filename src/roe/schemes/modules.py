@@ -49,7 +49,7 @@ def frozen(module: Any) -> nn.Module:
 def _fix_parametrized(part: Any) -> None:
     """Replace parametrized tensors with their values, since such a module cannot be pickled.
 
-    torch's `remove_parametrizations` would change the class, which the copy shares with the original.
+    `remove_parametrizations` would change the class, which the copy shares with the original.
     """
     values = {name: getattr(part, name) for name in part.parametrizations}
     part.__class__ = parametrize.type_before_parametrizations(part)

@@ -49,7 +49,7 @@ class NetworkMap(FittedMap):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The number of its inputs, and of its outputs."""
+        """The dimensions of the input and of the output."""
         return self.inputs.dim, self.outputs.shape[1]
 
     @cached_property

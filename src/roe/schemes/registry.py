@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-REGISTRY: dict[type[Any], str] = {}  # each one's name in a table
+REGISTRY: dict[type[Any], str] = {}  # each class's name in a table
 
 
 def standalone_schemes() -> dict[str, type[Any]]:

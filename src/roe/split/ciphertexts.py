@@ -32,7 +32,7 @@ _SEED_FRAME = _HEADER + 1
 
 @cache
 def library() -> tuple[Any, Any]:
-    """Return SEAL's binding, and its context, which it accepts only at 128 bits of security."""
+    """Return SEAL's binding, and a context that SEAL checks for 128 bits of security."""
     seal = import_extra("tenseal.sealapi", "split")
     _ = import_extra("zstandard", "split")
     parameters = seal.EncryptionParameters(seal.SCHEME_TYPE.BFV)
@@ -53,7 +53,7 @@ class Form:
 
     @property
     def size(self) -> int:
-        """Its bytes in a message."""
+        """The object's size in a message, in bytes."""
         return DEGREE * sum(p.bit_length() for p in self.primes) // 8 + SEED_BYTES * self.is_seeded
 
     def pack(self, value: Any) -> bytes:

@@ -74,7 +74,7 @@ class SplitTemplate:
 
     @property
     def dim(self) -> int:
-        """How many numbers it holds: the embedding's dimension, after any fitted map."""
+        """The number of stored values: the embedding's dimension, after any fitted map."""
         return int(self._dim)
 
     @property
@@ -84,7 +84,7 @@ class SplitTemplate:
 
     @property
     def holder_key_id(self) -> str:
-        """The `KeyHolder.key_id` of the holder's key that it is under."""
+        """The `KeyHolder.key_id` of the holder's key that the template is under."""
         ticket: bytes = _HEAD.unpack_from(self._data)[-1]
         return ticket[:ID_BYTES].hex()
 
@@ -94,7 +94,7 @@ class SplitTemplate:
         return np.frombuffer(self._data, "<u2", self.dim, _HEAD.size).astype(np.uint16)
 
     def is_under(self, key: Key, *, context: Context) -> bool:
-        """Tell whether this is the service's key that opens it. That needs no holder and no voice.
+        """Tell whether a service key opens this template. The check needs no holder or voice.
 
         Parameters
         ----------

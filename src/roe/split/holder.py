@@ -102,7 +102,7 @@ class KeyHolder:
 
     @property
     def key_id(self) -> str:
-        """The public name of its newest key. Compare it with `SplitTemplate.holder_key_id`."""
+        """The public id of the newest key. Compare it with `SplitTemplate.holder_key_id`."""
         return key_id(self._key).hex()
 
     def answer(self, message: bytes) -> bytes:
@@ -196,7 +196,7 @@ class KeyHolder:
         return reply
 
     def _open(self, ticket: bytes, label: bytes, dim: int) -> Array | None:
-        """Return a ticket's pad, if it is this holder's: a wrong pad would give a uniform score."""
+        """Return a ticket's pad, or None for another holder's, whose score would be random."""
         if (key := self._keys.get(ticket[:ID_BYTES])) is None:
             return None
         expected, its_pad = issue(key, ticket[ID_BYTES:-TAG_BYTES], label, dim)

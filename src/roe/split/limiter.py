@@ -1,7 +1,7 @@
 """The key holder's rate limits, in moving windows.
 
-Each thing that is limited has one log of times, which all its limits read. So a count does not
-depend on the limits, and stays when they change.
+There is one log of times for each context, for each ticket and for the total. All the limits read
+these logs, so a count stays when the limits change.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from roe._checks import import_extra, shown, whole
 from roe.errors import ParameterError, TooManyAttemptsError
 from roe.split.logs import Limit, open_logs
 
-# For each template, so that a database of any size gets through, also after interruptions.
+# The limit is per template, so a database of any size can be rotated, even with interruptions.
 ROTATIONS = "20/day"
 
 

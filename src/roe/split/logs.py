@@ -1,7 +1,7 @@
 """Logs of the times of requests, in memory or in Redis.
 
 The stores of the `limits` library do not serve here: they name a count after its limit, so that it
-restarts when the limit changes, and that in memory never frees a name.
+restarts when the limit changes, and the store in memory never frees a name.
 """
 
 from __future__ import annotations
@@ -100,7 +100,7 @@ class RedisLogs:
         self._key_ids = key_ids
 
     def add(self, limits: Mapping[str, Sequence[Limit]], now: float) -> list[float]:
-        """Do as `MemoryLogs.add` does."""
+        """The same as `MemoryLogs.add`."""
         values = now, secrets.token_hex(8), json.dumps(list(limits.values())), KEPT_IN_REDIS
         try:
             holder = self._holder()
@@ -112,7 +112,7 @@ class RedisLogs:
             ) from error
 
     def _holder(self) -> str:
-        """Return the id of this holder's first key, and let each later one lead to it."""
+        """Return the id of this holder's first key, and store a pointer to it for each key."""
         pointers = [f"{PREFIX}/key/{key_id}" for key_id in self._key_ids]
         try:
             found = self._client.mget(pointers)

@@ -101,7 +101,7 @@ def verify(
     y : array_like of shape (dim,)
         The probe's embedding.
     key : Key
-        The service's key: that given to `enroll`, or the latest ``new_key`` given to `rekey`.
+        The service's key: the key given to `enroll`, or the latest ``new_key`` given to `rekey`.
     ask, context
         As given to `enroll`.
     threshold : OperatingPoint or float
@@ -164,7 +164,7 @@ def rekey(
 ) -> SplitTemplate:
     """Move a template to new keys. Scores do not change, and nobody sees the voice.
 
-    A template that is already under them comes back unchanged, so an interrupted rotation can be
+    A template already under the new keys comes back unchanged, so an interrupted rotation can be
     run again. After a theft, cut the thief's access to the holder and rotate **both** keys: the
     key that was not stolen would open the thief's copy, if it leaked later. Then check each
     template's ``is_under`` and ``holder_key_id``, and destroy the old keys and templates.
@@ -218,7 +218,7 @@ def rekey(
 
 
 def _with_ticket(share: Share, reply: Message) -> Share:
-    """Take the holder's new ticket, and subtract its pad less any earlier one."""
+    """Take the holder's new ticket, and subtract the change in the holder's pad."""
     change = np.frombuffer(reply.body[TICKET_BYTES:], "<u2")
     if len(change) != len(share.values):
         raise HolderError("The holder's pad is not of the length that was asked for.")

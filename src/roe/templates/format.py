@@ -4,7 +4,7 @@
 
 The codes are hashed under a key of their own, which is stored wrapped, so that another service key
 can take over without touching them. Format 1 has neither that key nor the count of recordings: its
-hashing key is derived from the salt. Every later release must open both.
+hashing key is derived from the salt. Every later release must open both formats.
 """
 
 from __future__ import annotations
@@ -86,7 +86,7 @@ class Template:
         data : bytes
             The whole template.
         scheme : Scheme, optional
-            Needed for a fitted or custom scheme: the one that it was enrolled with.
+            Needed for a fitted or custom scheme: the scheme that was given to `enroll`.
         """
         return cls(data, scheme)
 
@@ -106,7 +106,7 @@ class Template:
 
     @property
     def n_enroll(self) -> int | None:
-        """How many recordings were enrolled; None if they were enrolled in format 1."""
+        """How many recordings were enrolled; None for a template of format 1."""
         return self._contents.n_enroll or None
 
     @property

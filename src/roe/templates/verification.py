@@ -50,7 +50,7 @@ class Decision:
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Decision):
             return (self.score, self.accepted) == (other.score, other.accepted)
-        return self.accepted == other  # or a count with == True would show nobody accepted
+        return self.accepted == other  # so that `decision == True` works
 
     def __hash__(self) -> int:
         return hash(self.accepted)
@@ -123,7 +123,7 @@ def verify(
     threshold : OperatingPoint or float
         From `calibrate`. A point refuses a template of another scheme or dimension, or of more
         enrolment recordings than it was calibrated for, and a context that does not name its
-        encoder. A number cannot.
+        encoder. A bare number gets none of these checks.
     context : str, int or a tuple of them
         The context given to `enroll`.
 
@@ -166,9 +166,9 @@ def rekey(template: Template | bytes, old_key: Key, new_key: Key, *, context: Co
     Parameters
     ----------
     template : Template or bytes
-        In either format. That of a fitted or custom scheme must be a Template.
+        In either format. For a fitted or custom scheme, pass a Template and not bytes.
     old_key, new_key : Key
-        The key that it is under, and the one to move it to.
+        The template's current key, and the key to move it to.
     context : str, int or a tuple of them
         The context given to `enroll`.
 
@@ -189,7 +189,7 @@ def rekey(template: Template | bytes, old_key: Key, new_key: Key, *, context: Co
     except AuthenticationError:
         template.derived_key(new_key, context)  # raises if it is under neither key
         return template
-    # The salt must be new: in format 1, the old one and the old key give the hashing key.
+    # The salt must be new: in format 1, the old salt and the old key give the hashing key.
     salt = secrets.token_bytes(SALT_BYTES)
     return seal(template._contents, new_key, context, salt, hash_key)
 

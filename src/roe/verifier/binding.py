@@ -48,7 +48,7 @@ class Binding:
         }
 
     def test_codes(self) -> dict[str, str]:
-        """Return the further setting of a custom scheme: codes that it must go on scoring alike."""
+        """Return a custom scheme's extra setting: stored codes whose scores must not change."""
         if self.behaviour is None:
             return {}
         return {TEST_CODES: json.dumps(self._test_pairs(self.behaviour).record())}
@@ -121,7 +121,7 @@ class Binding:
         return math.fsum(scores) / len(scores)
 
     def _difference(self, tables: Tables) -> str | None:
-        """Say what the users were enrolled for, if the scheme's scores show that it is another."""
+        """Describe the file's scheme, if the scheme in use gives different scores."""
         try:
             record = json.loads(tables.setting("behaviour") or "")
             behaviour = record and Behaviour.from_record(record)

@@ -64,7 +64,7 @@ class Database:
                 Path(f"{self._path}{ending}").chmod(0o600)
 
     def backup(self, path: Path) -> None:
-        """Write a copy of one moment, for its owner alone."""
+        """Write a consistent snapshot that only its owner can read."""
         if self._path and path.exists() and path.samefile(self._path):
             raise ParameterError(f"{path} is the verifier's own file. Choose another name.")
         if any(Path(os.path.realpath(path) + ending).exists() for ending in JOURNALS):
@@ -86,7 +86,7 @@ class Database:
 
     @contextmanager
     def reserved(self) -> Iterator[sqlite3.Connection]:
-        """Keep this process's other threads out, and one connection open, for some transactions."""
+        """Hold the lock and one connection across several transactions."""
         with self._lock, self._errors():
             if self._is_closed:
                 raise ParameterError("The verifier is closed. Open a new one.")
@@ -103,7 +103,7 @@ class Database:
     def _empty_log(self, connection: sqlite3.Connection) -> None:
         """Overwrite the old pages, if another program has switched the file to WAL mode.
 
-        The change is committed by now, so a failure here must not look like its failure.
+        The change is committed by now, so a failure here only warns.
         """
         with suppress(sqlite3.OperationalError):
             if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:

@@ -1,8 +1,8 @@
 """Locks that a fork waits for.
 
 A child that is forked during another thread's transaction or embedding inherits that thread's lock,
-and SQLite's record of its hold on the file. It does not inherit the thread, so neither would ever
-be released.
+and SQLite's record of its hold on the file. It does not inherit the thread, so neither lock would
+ever be released.
 """
 
 from __future__ import annotations

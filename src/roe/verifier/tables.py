@@ -161,7 +161,7 @@ class Tables:
         return self._users(f"WHERE NOT {_IS_LOCKED}", max_failures)
 
     def latest_users(self, count: int, besides: str) -> list[User]:
-        """Return the users who enrolled last, other than one."""
+        """Return the users who enrolled last, except the user named `besides`."""
         return self._users("WHERE name != ? ORDER BY rowid DESC LIMIT ?", besides, count)
 
     def status(self, user: User, max_failures: float) -> UserStatus:
@@ -188,7 +188,7 @@ class Tables:
         self._execute("DELETE FROM templates WHERE name = ?", (name,))
 
     def add_template(self, user: User, template: bytes, recordings: int) -> None:
-        """Add a template that averages so many recordings."""
+        """Add a template, with the number of recordings that it averages."""
         values = user.name, template, recordings
         self._execute("INSERT INTO templates (name, template, recordings) VALUES (?, ?, ?)", values)
 
@@ -197,7 +197,7 @@ class Tables:
         self._execute("UPDATE templates SET template = ? WHERE id = ?", (template, row))
 
     def lock(self, max_failures: float) -> None:
-        """Store the lock of every user who has so many failures."""
+        """Store the lock of every user who has reached `max_failures`."""
         self._execute(
             "UPDATE users SET max_failures = :limit "
             "WHERE attempts - cleared >= :limit AND max_failures > :limit",

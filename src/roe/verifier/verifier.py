@@ -53,14 +53,14 @@ class Verifier:
     point : OperatingPoint
         From ``calibrate(data).adapt(sample)``. It sets the scheme and the threshold.
     encoder : Encoder, optional
-        The one that the point was calibrated for. Without it, "recordings" are embeddings.
+        The encoder that the point was calibrated for. Without it, "recordings" are embeddings.
     path : str or path, optional
         An SQLite file, which is created if it is new: on POSIX systems, for its owner alone. It is
         refused if it was made with another key, encoder or scheme. By default the users are kept
         in memory.
     max_failures : int or None
-        After so many failures in a row, a user is locked until `unlock`, whatever limit the file is
-        opened with later. None locks nobody new.
+        After this many failures in a row, a user is locked until `unlock`, whatever limit the file
+        is opened with later. None locks nobody new.
 
     Examples
     --------
@@ -158,7 +158,7 @@ class Verifier:
     ) -> None:
         """Add recordings to a user, which makes rejections rarer.
 
-        They are stored only if `verify` would accept each of them. The call counts as one attempt.
+        They are stored only if `verify` would accept every one. The call counts as one attempt.
 
         Parameters
         ----------
@@ -314,7 +314,7 @@ class Verifier:
         """Write a consistent copy of the users, even while other processes change them.
 
         Open the copy with the same key to restore them. On POSIX systems, only its owner can read
-        it. It keeps the users who are removed later, so destroy old copies.
+        it. A copy keeps the users who are removed later, so destroy old copies.
 
         Parameters
         ----------
@@ -381,7 +381,7 @@ class Verifier:
     def _attempt(self, name: str, probes: Array) -> tuple[User, list[Decision]]:
         """Count a failure, decide each probe, and forget the failures if all are accepted."""
         threshold = self._threshold()
-        # Other threads wait, or the owner's own attempts under way could add up to a lock.
+        # Other threads wait. Otherwise an owner's concurrent attempts could add up to a lock.
         with self._database.reserved():
             with self._tables(write=True) as tables:
                 user = _enrolled(tables, name)
@@ -395,7 +395,7 @@ class Verifier:
             scores = [self._binding.score(user, probe) for probe in probes]
             decisions = [Decision(score, score >= threshold) for score in scores]
             if all(decisions):
-                # A change of key since the count must not undo the success, so none is checked.
+                # The key is not checked again: a rekey meanwhile must not undo the success.
                 with self._database.transaction(write=True) as tables:
                     tables.clear_failures(user, until=number)
         return user, decisions

@@ -43,13 +43,13 @@ def check_recording(wave: Array, embed: Callable[[Array], Array], limit: float, 
 
 
 def check_recordings(x: Array, limit: float, labels: Sequence[str]) -> None:
-    """Refuse embeddings of which one, or one group, is a stranger to the rest."""
+    """Refuse embeddings if one of them, or one group, is as unlike the rest as a stranger."""
     if len(x) < 2:
         return
     x = unit(x)
     total = x.sum(axis=0)
     odd_one = int(np.argmin(np.vecdot(x, unit(total - x))))
-    # Where two people give several recordings each, every one resembles the mean of the others.
+    # If two people give several recordings each, every recording resembles the mean of the rest.
     for odd in ([odd_one], min(_two_sides(x, 1), key=len)):
         side = x[odd].sum(axis=0)
         if unit(side) @ unit(total - side) < limit:

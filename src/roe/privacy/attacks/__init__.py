@@ -1,1 +1,1 @@
-"""One module for each attack. `leak` has the interface of those that invert with the key."""
+"""One module for each attack. `roe.privacy.leak` has the interface of the inversions."""

@@ -1,9 +1,9 @@
 """A claimant with no leak, who opens with master probes, and then adapts to scores or decisions.
 
-They keep a Gaussian belief about the enrolled embedding x. An answer to the probe y bears on the
-cosine x·y alone, through a curve that they learn under a key of their own. So the belief about that
-one number is updated exactly, on a grid, and the rest follows it linearly (assumed density
-filtering). They submit embeddings, as if they could make speech for any of them.
+The attacker keeps a Gaussian belief about the enrolled embedding x. The answer to a probe y depends
+only on the cosine x·y, through a curve that the attacker learns under a key of their own. So the
+belief about x·y is updated exactly, on a grid, and the belief about x follows linearly (assumed
+density filtering). The attacker submits embeddings, as if able to synthesise speech for any.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ CURVE_PAIRS = 4000
 CURVE_POINTS = 40
 TEMPLATES = 600
 BLENDS = 800
-OWN_SHARE = 0.15  # a probe with a larger share of a speaker is not scored on them
+OWN_SHARE = 0.15  # a probe that blends in more of one speaker is not scored on that speaker
 
 
 def from_scores(study: Study, rows: Array, attempts: int) -> Iterator[tuple[int, Array]]:

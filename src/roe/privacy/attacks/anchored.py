@@ -22,7 +22,7 @@ from roe.schemes.anchored import AnchoredParameters, anchor
 
 # The estimate's error that each step assumes, as a share of the embedding's length.
 ERRORS = (1.0, 0.5, 0.3, 0.2, 0.15, 0.1, 0.1)
-REFINED_KEYS = 4  # with more, the first step, which all templates share, is as good
+REFINED_KEYS = 4  # with more keys, the first step alone is as good
 
 
 @through_fitted_map

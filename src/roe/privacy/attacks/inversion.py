@@ -29,12 +29,12 @@ from roe.schemes.keyed import Keyed
 MAX_DIM = 4096  # the methods hold matrices of dim × dim
 VALIDATION_SIZE = 6
 VALIDATION_KEYS = 3  # enough to rank the methods; the best then gets every key
-CONCLUSIVE = 0.95  # a cosine that leaves `invert` too little to gain by slower attacks
+CONCLUSIVE = 0.95  # once an attack reaches this cosine, `invert` tries no slower one
 SCORE_REGRESSION = "Score regression"
 # These take many templates at once; the others take one.
 JOINT = ("Least squares", "Linearised ranks", "Rank fitting")
 
-# Both from the quickest to the slowest. The learned ones hash thousands of guesses.
+# Each runs from the quickest attack to the slowest. The learned attacks hash thousands of guesses.
 DIRECT: Mapping[str, Inversion] = {
     "Least squares": least_squares,
     "Linearised ranks": linearised_ranks,
@@ -160,7 +160,7 @@ class Combination:
 
 
 def _best_first(validation: Leak, truth: Array, mirror: Mirror) -> Iterator[str]:
-    """Yield a built-in scheme's own methods, and then all in their order on a validation set."""
+    """Yield a built-in scheme's own methods, and then every method by its validation result."""
     if is_builtin(validation.scheme):
         yield from JOINT
     quality = {}

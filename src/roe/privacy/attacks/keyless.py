@@ -24,7 +24,7 @@ DRAWS_EACH = 12
 Estimator = Callable[[Array], Array]  # from codes to embeddings
 VOICES = 4000
 KEYS_EACH_TURN = 4  # voices must differ in their keys, or the keys' noise would look constant
-TELLING = 1.1  # times the variance that noise alone leaves in an averaged feature
+TELLING = 1.1  # an averaged feature is used if its variance is over this multiple of the noise's
 # Standard errors by which two halves must agree: over all features, or in any one.
 OVERALL = 4
 SINGLE = 6
@@ -62,8 +62,8 @@ def prepare_with_own_keys(study: Study) -> OwnKeys:
 def _regression(study: Study, codes: Array, x: Array) -> Estimator:
     """Regress on codes under many keys, which works if a scheme ignores its key.
 
-    Codes can carry their own mask in a way that no regression undoes. But then the scheme's score
-    undoes it under any key, so the scores against fixed probes are regressed on as well.
+    Codes can carry their own mask in a way that no regression undoes. The scheme's score then
+    removes the mask under any key, so a regression on scores against fixed probes is tried too.
     """
     direct = Ridge.fit(codes, x)  # it holds out the last keys
     keyed = study.keys.keyed("attacker")
@@ -87,7 +87,7 @@ def without_keys(
 ) -> Iterator[dict[str, Array]]:
     """Yield estimates by each method, for each count of templates of shape (n_keys, n, m).
 
-    Besides the regressions, they average the other people whose templates link best.
+    The methods are regressions, and averages of the known people whose templates link best.
     """
     x = prepared.embeddings
     known = prepared.templates

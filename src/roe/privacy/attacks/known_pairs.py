@@ -84,9 +84,9 @@ def _solver(study: Study, known: Array, own_scores: Array) -> Callable[[Array], 
 
 
 def _from_code_products(prior: Prior, known: Array, codes: Array, targets: Array) -> Array:
-    """Estimate as if codes were linear in the embedding, as a narrow matcher would hide.
+    """Estimate as if codes were linear in the embedding. A narrow matcher would hide that.
 
-    The products of centred codes then stand for those of centred embeddings, up to a factor.
+    The dot products of centred codes are then proportional to those of centred embeddings.
     """
     y = unit(known)
     centre = codes.mean(axis=0)
@@ -104,7 +104,7 @@ def _from_code_products(prior: Prior, known: Array, codes: Array, targets: Array
 def _learn_windows(
     shape: tuple[int, ...], known: Array, codes: Array, rng: np.random.Generator
 ) -> WindowParameters:
-    """Find the product that each of RoE's codes follows. The rest of a window is any sample."""
+    """Find the product that each of RoE's codes follows, and fill its window at random."""
     from scipy.stats import rankdata
 
     m, p, _ = shape

@@ -57,7 +57,7 @@ def least_squares(leak: Leak) -> Array | None:
 
 
 def _has_usual_form(leak: Leak, kind: type[Scheme]) -> bool:
-    """Tell whether a subclass's parameters and codes are of the form of the built-in scheme's."""
+    """Tell whether a subclass's parameters and codes have the built-in scheme's shapes."""
     scheme: Any = leak.scheme
     if type(scheme) is kind:
         return True

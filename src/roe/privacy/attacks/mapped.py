@@ -15,7 +15,7 @@ DRAWS = 8000
 
 
 def through_fitted_map(method: Inversion) -> Inversion:
-    """Return an inversion that attacks the scheme within a fitted one, and then undoes the map."""
+    """Return an inversion that attacks a fitted scheme's inner scheme, and undoes the map."""
 
     @wraps(method)
     def attack(leak: Leak) -> Any:
@@ -24,9 +24,11 @@ def through_fitted_map(method: Inversion) -> Inversion:
         x = leak.priors[0].sample(DRAWS, leak.rng)
         mapped = fitted_map(x)
         keyed = [outer.parameters for outer in leak.keyed]
-        if (estimates := method(replace(leak, keyed=keyed, priors=[Prior.fit(mapped)]))) is None:
+        inner_leak = replace(leak, keyed=keyed, priors=[Prior.fit(mapped)])
+        estimates = method(inner_leak)
+        if estimates is None:
             return None
-        # The map loses the length and perhaps dimensions, so learn the way back from the prior.
+        # The map loses the length and perhaps dimensions, so regress its inverse on the prior.
         centre = unit(mapped).mean(axis=0)
         inputs = unit(mapped) - centre
         mean = unit(x).mean(axis=0)

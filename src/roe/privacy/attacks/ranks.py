@@ -25,7 +25,7 @@ from roe.schemes import WindowParameters
 
 STEPS = 100
 BATCH_VALUES = 2**15
-MANY_WINDOWS = 2048  # with more, the start that fits best also ends best
+MANY_WINDOWS = 2048  # with more windows, the start that fits best also ends best
 RATE = 0.5
 # Softness is the gap between two products at which their order is trusted, for elements of size 1.
 WINNER_SOFTNESS = 0.4

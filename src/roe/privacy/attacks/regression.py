@@ -22,7 +22,7 @@ PROBES_EACH_DIMENSION = 2
 
 
 class Features:
-    """Codes as standardised numbers. Whole ones also go in by level, or bit by bit."""
+    """Codes as standardised numbers. Integer codes are also one-hot encoded, or split into bits."""
 
     def __init__(self, codes: Array) -> None:
         self._columns = np.flatnonzero((codes != codes[0]).any(axis=0))[:MAX_FEATURES]
@@ -119,7 +119,7 @@ def score_regression(leak: Leak) -> Array:
     does not lean toward the average voice, and so keeps improving as many templates are averaged.
     """
     probes, solver = leak.once("isotropic probes", lambda: _probes(leak), any_key=True)
-    # Turning the probes gives each key others, and leaves the solver valid.
+    # A signed permutation gives each key different probes, and leaves the solver valid.
     order = leak.rng.permutation(leak.dim)
     signs = leak.rng.choice(np.array([-1, 1], np.float32), leak.dim)
     scores = leak.keyed[0].score_all(leak.all_codes[0], probes[:, order] * signs)

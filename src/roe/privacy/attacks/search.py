@@ -36,7 +36,7 @@ def search_by_score(leak: Leak) -> Array:
 
 
 def both_regressions(leak: Leak) -> Array:
-    """Average the regression from codes, which knows voices, and that on scores, which does not."""
+    """Average the regression on codes, which uses the prior, and the regression on scores."""
     return np.asarray(unit(linear_regression(leak)) + unit(score_regression(leak)))
 
 

@@ -39,14 +39,14 @@ class Result(ABC):
 
     @abstractmethod
     def findings(self, study: Study) -> list[Finding]:
-        """Return its lines of the summary."""
+        """Return the section's lines of the summary."""
 
     @abstractmethod
     def tables(self, study: Study) -> list[Table]:
-        """Return its tables of detail."""
+        """Return the section's tables of detail."""
 
     def legend(self) -> dict[str, str]:
-        """Return any sentence that its lines of the summary need, by the column."""
+        """Return sentences for the summary's legend, by the column that they explain."""
         return {}
 
 

@@ -21,19 +21,19 @@ from roe.reports.tables import Table
 REPEAT_EFFORT = 0.15
 REPEAT_MARGIN = 0.015
 OUTPUT = " (the map's output)"
-EXACT = 0.98  # a cosine to which the learned attacks add under 0.01
+EXACT = 0.98  # above this cosine, the learned attacks gain less than 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Lead:
-    """What the sections that build on this one go on with.
+    """The strongest inversion, as linkage and multiplicity reuse it.
 
     Attributes
     ----------
     study : Study
-        That of the strongest inversion, which for a fitted scheme may be behind the map.
+        The study in which it ran. For a fitted scheme, that may be the study behind the map.
     estimates : ndarray
-        That inversion's.
+        Its estimates of the victims.
     applicable : list of str
         The methods that gave estimates.
     to_repeat : str
@@ -57,7 +57,7 @@ class Irreversibility(Result):
     lead: Lead = field(repr=False)
 
     def findings(self, study: Study) -> list[Finding]:
-        """Return a line without the key, and a line with it."""
+        """Return a line for inversion without the key, and a line with the key."""
         return [
             Finding(
                 f"Inversion {holds} the key",
@@ -83,7 +83,7 @@ class Irreversibility(Result):
 
 
 def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irreversibility:
-    """Run the inversions on one template of each victim. Of a fitted map, attack both sides."""
+    """Invert one template of each victim: to the embedding, and to a fitted map's output."""
     whole = _invert(study, prepared)
     if (inner := study.behind_map()) is None:
         return whole

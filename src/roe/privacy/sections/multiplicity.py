@@ -14,7 +14,7 @@ from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility,
 from roe.privacy.study import Study
 from roe.reports.tables import Table
 
-FAIR_TRIAL = 4  # templates that every method gets before one that is far behind is dropped
+FAIR_TRIAL = 4  # no method is dropped before it has had this many templates
 FAR_BEHIND = 0.05
 
 

@@ -13,7 +13,7 @@ from roe.privacy.study import Study
 from roe.reports.tables import Table
 
 RENEWALS = 64
-EXCESS = 10  # times the FMR, from which old codes pass too often
+EXCESS = 10  # old codes may pass at up to this multiple of the FMR
 OVER_CHANCE = 1.5
 
 

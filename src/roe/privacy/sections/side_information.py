@@ -24,7 +24,7 @@ class SideInformation(Result):
 
     @property
     def curves(self) -> Curves:
-        """Those that were measured, by name."""
+        """The curves that were measured, by name."""
         named = {
             "Scores of own attempts": self.scores,
             "Known pairs under a shared key": self.known_pairs,
