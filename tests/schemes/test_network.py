@@ -272,6 +272,17 @@ def test_a_map_that_is_hard_to_undo_does_not_look_safer(module):
     assert [row["Finding"] for row in audit.tables[0]] == ["not inverted", "INVERTIBLE"] * 2
 
 
+def test_scores_and_known_pairs_leak_the_output_of_a_map_that_is_hard_to_undo():
+    scheme = roe.fit(roe.DenseRoE(), TRAIN, nn.Sequential(network(width=8), nn.Tanh()))
+    options = {"sections": ["side_information", "claimant"], "effort": 0.02, "progress": False}
+    audit = roe.privacy.audit(TEST, scheme, **options)
+    assert all(curve[64].cosine > 0.9 for curve in audit.side_information.values())
+    line = audit.tables[0].records()[0]
+    assert line["Finding"] == "SCORES LEAK"
+    assert line["Figure"].endswith("(the map's output)")
+    assert "can miss a leak behind a map" in str(audit)
+
+
 def test_a_common_part_of_the_outputs_is_no_leak():
     class Noise(roe.Scheme):
         def hash_with(self, x, key):

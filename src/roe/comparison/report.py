@@ -9,7 +9,7 @@ from typing import Any
 from roe.evaluation import Evaluation
 from roe.evaluation.tabulation import general_notes, with_settings
 from roe.privacy import Audit
-from roe.privacy.sections.irreversibility import OUTPUT
+from roe.privacy.sections.base import OUTPUT
 from roe.reports import plots
 from roe.reports.report import Report
 from roe.reports.tables import Cell, Table

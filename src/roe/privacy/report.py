@@ -225,12 +225,11 @@ def assemble(study: Study, results: Mapping[str, Result], settings: Mapping[str,
         legend |= result.legend()
     summary = Table(f"Summary: {', '.join(settings['schemes'])}", SUMMARY_COLUMNS, findings, legend)
     tables = [summary, *(table for result in results.values() for table in result.tables(study))]
-    return Audit(
-        tables, _notes(study), settings, judge.true_embedding, judge.population_mean, results
-    )
+    notes = _notes(study, results)
+    return Audit(tables, notes, settings, judge.true_embedding, judge.population_mean, results)
 
 
-def _notes(study: Study) -> list[str]:
+def _notes(study: Study, results: Mapping[str, Result]) -> list[str]:
     notes = [
         f"{len(study.people.victims)} templates of victims are attacked. The attacker knows only "
         "other speakers. Where several methods apply, the strongest is reported.",
@@ -248,6 +247,11 @@ def _notes(study: Study) -> list[str]:
             "The attacker knows the fitted map, so a leak of its output counts as a leak of the "
             "voice. Inversions of that output are rated with its mean taken off, so that guessing "
             "gives about 0."
+        )
+    if study.scheme.fitted_map and "claimant" in results:
+        notes.append(
+            "The attack on decisions alone estimates the embedding, and not the map's output. So "
+            "it can miss a leak behind a map that is hard to invert."
         )
     if study.judge.mirror:
         notes.append("The codes lose the sign, so each guess is tried both ways: 2 attempts.")

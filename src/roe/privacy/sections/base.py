@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +18,7 @@ RECOVERS = "the attack recovers the voice"
 POPULATION_MEAN = "Population mean"
 TRUTH = "The true embedding"
 NOT_APPLICABLE = "not applicable"
+OUTPUT = " (the map's output)"  # after the name of a method that estimates a fitted map's output
 _ATTACK_COLUMNS = {
     "Cosine to truth": ".3f",
     "Passes this template %": ".0f",
@@ -57,6 +59,16 @@ class Step(NamedTuple):
     run: Callable[..., object]
     cost: int  # its usual share of the time, for the progress bar
     needs: tuple[str, ...] = ()
+
+
+def of_output(attack: Attack) -> Attack:
+    """Return an attack that is marked as estimating a fitted map's output."""
+    return replace(attack, method=attack.method + OUTPUT)
+
+
+def stronger(on_embedding: Attack, on_output: Attack) -> Attack:
+    """Return the stronger of the attacks on an embedding and on a fitted map's output."""
+    return max(on_embedding, of_output(on_output), key=lambda one: (one.recovers, one.cosine))
 
 
 def explain_recovers(judge: Judge) -> str:

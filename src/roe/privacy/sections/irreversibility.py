@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from roe.reports.tables import Table
 # Sections that repeat an inversion use less effort, and a faster method if it is nearly as good.
 REPEAT_EFFORT = 0.15
 REPEAT_MARGIN = 0.015
-OUTPUT = " (the map's output)"
 EXACT = 0.98  # above this cosine, the learned attacks gain less than 0.01
 
 
@@ -88,23 +87,17 @@ def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irrevers
     if (inner := study.behind_map()) is None:
         return whole
     behind = _invert(inner, keyless.prepare_with_own_keys(inner))
-    with_key = max(whole.with_key, _marked(behind.with_key), key=_strength)
-    rows = {name + OUTPUT: _marked(one) for name, one in behind.inversions.items() if one}
+    with_key = base.stronger(whole.with_key, behind.with_key)
+    rows = {
+        name + base.OUTPUT: base.of_output(one) for name, one in behind.inversions.items() if one
+    }
     return Irreversibility(
         with_key=with_key,
-        without_key=max(whole.without_key, _marked(behind.without_key), key=_strength),
+        without_key=base.stronger(whole.without_key, behind.without_key),
         inversions={**whole.inversions, **rows},
         guesses=whole.guesses,
         lead=whole.lead if with_key is whole.with_key else behind.lead,
     )
-
-
-def _marked(attack: Attack) -> Attack:
-    return replace(attack, method=attack.method + OUTPUT)
-
-
-def _strength(attack: Attack) -> tuple[bool, float]:
-    return attack.recovers, attack.cosine
 
 
 def _invert(study: Study, prepared: keyless.OwnKeys) -> Irreversibility:

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 
 from roe.privacy.attacks import adaptive, known_pairs
 from roe.privacy.judge import Attack
-from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table
+from roe.privacy.sections.base import (
+    OUTPUT,
+    RECOVERS,
+    Curves,
+    Finding,
+    Result,
+    curve_table,
+    stronger,
+)
 from roe.privacy.study import Study
 from roe.reports.tables import Table
 
@@ -39,6 +47,7 @@ class SideInformation(Result):
         attack = self.scores[count]
         verdict = "SCORES LEAK" if attack.recovers else "no leak found"
         figure = f"cosine {attack.cosine:.3f} after {count} attempts"
+        figure += OUTPUT if attack.method.endswith(OUTPUT) else ""
         return [Finding("Showing scores", verdict, figure, RECOVERS)]
 
     def tables(self, study: Study) -> list[Table]:
@@ -54,7 +63,18 @@ def measure_side_information(study: Study) -> SideInformation:
         n: study.judge.rate_best({"Fixed attempts": fixed, "Adaptive attempts": adapted[n]})
         for n, fixed in zip(counts, known_pairs.from_fixed_attempts(study, counts), strict=True)
     }
+    pairs = _from_known_pairs(study, counts)
+    if inner := study.behind_map():
+        # No adaptive attempts: they would submit outputs that the map may never give.
+        for n, fixed in zip(counts, known_pairs.from_fixed_attempts(inner, counts), strict=True):
+            scores[n] = stronger(scores[n], inner.judge.rate(fixed, "Fixed attempts"))
+        for n, attack in _from_known_pairs(inner, counts).items():
+            pairs[n] = stronger(pairs[n], attack)
+    return SideInformation(scores, pairs)
+
+
+def _from_known_pairs(study: Study, counts: list[int]) -> dict[int, Attack]:
     if not study.scheme.matches_codes:
-        return SideInformation(scores, {})
+        return {}
     rated = map(study.judge.rate_best, known_pairs.from_known_pairs(study, counts))
-    return SideInformation(scores, dict(zip(counts, rated, strict=True)))
+    return dict(zip(counts, rated, strict=True))
