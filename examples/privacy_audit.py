@@ -11,8 +11,9 @@ from pathlib import Path
 from options import add_data_options, load_data, run
 
 import roe
+from roe.schemes.registry import standalone_schemes
 
-SCHEMES = ["RoE", "WTA", "IoM", "GRPIoM", "BioHash", "IMM", "MLPHash", "DenseRoE"]
+SCHEMES = standalone_schemes()
 
 
 def main(args):
@@ -20,7 +21,7 @@ def main(args):
     data = load_data(args)
     audits = {}
     for name in args.schemes:
-        audit = audits[name] = roe.privacy.audit(data, getattr(roe, name)(), n_jobs=args.jobs)
+        audit = audits[name] = roe.privacy.audit(data, SCHEMES[name](), n_jobs=args.jobs)
         print(f"{f' {name} ':=^100}\n{audit}\n", flush=True)
         if args.out:
             args.out.mkdir(parents=True, exist_ok=True)

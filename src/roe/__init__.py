@@ -8,6 +8,6 @@ The names in __init__.pyi load on first use, so someone who has embeddings never
 
 import lazy_loader
 
-__version__ = "0.5.0.dev0"
+__version__ = "0.5.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -19,7 +19,7 @@ SPOOFING = {
     "SPF-EER %": "SPF-EER: mated against spoofed trials. SASV-EER: against spoofed and non-mated "
     "ones together. The EER is of bona fide trials alone.",
     "min a-DCF": f"a-DCF has the priors {PRIORS} and the costs {COSTS}.",
-    "Spoofs accepted %": "Spoofs are accepted at the threshold of the TMR.",
+    "Spoofs accepted %": "Spoofs accepted: at the threshold of the TMR.",
 }
 
 
@@ -38,14 +38,15 @@ def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
     naming = ["Key"] if "per-user" in used else []  # the columns that tell one scheme's rows apart
     naming += [SIZE] if has_sizes else []
     brief = ["Scheme", *(naming or ["Bytes"]), "EER %", "EER low", "EER high", "TMR %"]
+    at_fmr = f"TMR at FMR {100 * fmr:g} %"
     if has_spoofs:
         columns |= {"SPF-EER %": ".2f", "SASV-EER %": ".2f", "min a-DCF": ".3f"}
         columns["Spoofs accepted %"] = ".1f"
-        legend |= SPOOFING
+        legend |= {"TMR %": f"{at_fmr}.", **SPOOFING}
         brief = ["Scheme", *naming, "EER %", "SPF-EER %", "SASV-EER %", "min a-DCF"]
     records = [_cells(row, p_target) for row in rows]
     table = Table(
-        f"Verification, with TMR at FMR {100 * fmr:g} %",
+        "Verification with spoofed trials" if has_spoofs else f"Verification, with {at_fmr}",
         columns,
         [[record[name] for name in columns] for record in records],
         legend,

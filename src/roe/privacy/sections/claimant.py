@@ -92,7 +92,7 @@ class Claimant(Result):
             Finding(
                 "Security against guessing",
                 f"{self.security_bits:.1f} bits",
-                f"{percent} % of templates fall to {attempts:,} guess(es)",
+                f"{attempts:,} attempt(s) pass {percent} % of templates",
                 "never: the next two lines judge it",
             ),
             Finding(
