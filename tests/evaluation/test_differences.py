@@ -30,7 +30,7 @@ def test_each_line_is_the_paired_test_against_the_baseline(result):
         assert (line["Scheme"], line["p"]) == (row.name, gap.p_value)
         assert (line["EER difference"], line["High"]) == (100 * gap.eer, 100 * gap.interval[1])
     assert lines[0]["Holm p"] == 3 * lines[0]["p"]
-    assert (lines[0]["Finding"], lines[1]["Finding"]) == ("worse", "not shown")
+    assert (lines[0]["Finding"], lines[1]["Finding"]) == ("worse", "not significant")
     assert r"{\times}10^{-" in result.differences().to_latex()
 
 

@@ -179,3 +179,11 @@ def test_results_print_in_the_encoding_of_windows(run):
     result = run(DATA)
     text = str(result) + getattr(result, "to_markdown", str)()
     assert text.encode("cp1252").decode("cp1252") == text
+
+
+def test_every_duplicate_is_named_at_once():
+    data = population()
+    data.embeddings[[7, 15]] = data.embeddings[[0, 8]]
+    trials = roe.datasets.Trials([1, 0], ["0", "0"], ["7", "20"])
+    with pytest.raises(roe.RoeError, match=r"1 mated trials(.|\n)*0 and 7\n  8 and 15"):
+        roe.evaluate(data, [], trials)

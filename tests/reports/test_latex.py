@@ -64,6 +64,17 @@ def test_a_caption_is_text_unless_it_is_raw(result):
             result.to_latex(**bad)
 
 
+def test_a_caption_does_not_remove_what_the_figures_mean(result):
+    assert "TMR at FMR 0.1~\\%" in result.to_latex(caption="Mine").split(r"\bottomrule")[1]
+    assert result.to_latex().count("TMR at FMR") == 1
+
+
+def test_a_long_setting_stands_once_above_its_values():
+    sizes = roe.evaluate(population(each=12), [], n_enroll=[1, 2, 3, 4, 5])
+    latex = sizes.grid(columns="n_enroll").to_latex()
+    assert "& \\multicolumn{5}{r}{n\\_enroll} \\\\\nFamily & 1 & 2 & 3 & 4 & 5" in latex
+
+
 def test_a_table_that_cannot_fit_is_set_in_parts_and_loses_nothing(result):
     latex = result.grid().to_latex()
     assert latex.count(r"\toprule") > 1

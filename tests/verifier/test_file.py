@@ -237,6 +237,21 @@ def test_a_backup_replaces_nothing_that_is_in_use(users, path, tmp_path):
     assert (len(users), roe.Key.load(tmp_path / "key")) == (5, KEY)
 
 
+def test_a_verifier_that_lost_its_file_cannot_destroy_its_backup(users, point, voices, tmp_path):
+    names, copy = list(users), tmp_path / "copy"
+    users.backup(copy)
+    anew = roe.Verifier(KEY, point, path=tmp_path / "created anew")
+    with pytest.raises(roe.RoeError, match="another verifier, with 5 user"):
+        anew.backup(copy)
+    assert list(roe.Verifier(KEY, point, path=copy)) == names
+    users.remove(names[0])
+    users.backup(copy)  # its own removals are no loss
+    for name, own in zip(names[1:], voices, strict=False):
+        anew.enroll(name, own[0])
+    anew.backup(copy)  # and neither is a set-up that was run again
+    assert list(roe.Verifier(KEY, point, path=copy)) == names[1:]
+
+
 def test_a_backup_is_whole_while_another_process_writes(users, start, point, tmp_path):
     child = start("for i in range(60): users.enroll(str(i % 6), voices[i, :3], replace=True)")
     copies = set()

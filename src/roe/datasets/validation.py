@@ -6,6 +6,7 @@ Each refusal here stands for a mistake in the labels that would give a plausible
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -117,13 +118,25 @@ def check_mated_are_distinct(
         pair = data.embeddings[left[block]], probes.embeddings[right[block]]
         same_embedding[block] = _are_same(*pair, tolerance)
     if same_embedding.any():
-        twins = zip(data.ids[left[same_embedding]], probes.ids[right[same_embedding]], strict=True)
+        twins = list(zip(left[same_embedding], right[same_embedding], strict=True))
+        if probes is data:  # name them all, or other trials would meet the next pair
+            twins += _twins(data, tolerance)
+            twins = sorted({(min(pair), max(pair)) for pair in twins})
         raise DataError(
             f"{same_embedding.sum():,} mated trials compare one recording with itself under "
             "another id, which makes every result optimistic. Keep one of each pair, with "
-            "data[mask] and, for a trial list, trials.restricted_to(data.ids):"
-            + some([f"{a} and {b}" for a, b in twins])
+            "data[~np.isin(data.ids, others)] and, for a trial list, "
+            "trials.restricted_to(data.ids):"
+            + some([f"{data.ids[a]} and {probes.ids[b]}" for a, b in twins])
         )
+
+
+def _twins(data: Embeddings, tolerance: float) -> list[tuple[Any, Any]]:
+    """Return the rows of every two embeddings that are duplicates."""
+    x = data.embeddings
+    near = _near_pairs([(data, np.arange(len(data)))], tolerance)
+    near = near[near[:, 0] < near[:, 1]]
+    return list(map(tuple, near[_are_same(x[near[:, 0]], x[near[:, 1]], tolerance)]))
 
 
 def _own_enrolment(probes: Array) -> DataError:
@@ -145,24 +158,32 @@ def _are_same(a: Array, b: Array, tolerance: float) -> Array:
     return np.asarray(np.vecdot(unit(a), unit(b)) > 1 - tolerance)
 
 
-def _check_one_speaker_each(sides: Sequence[Embeddings], rows: Sequence[Array]) -> None:
-    """Refuse duplicate embeddings under two speakers. A k-d tree on projections finds them."""
+def _near_pairs(used: Sequence[tuple[Embeddings, Array]], tolerance: float) -> Array:
+    """Return the pairs among some sets' rows that may be duplicates, the nearest first.
+
+    A k-d tree on a few projections finds them. The rows are numbered through all the sets.
+    """
     from scipy.spatial import KDTree
 
-    dim = sides[0].embeddings.shape[1]
+    dim = used[0][0].embeddings.shape[1]
     directions = unit(np.random.default_rng(0).standard_normal((PROJECTIONS, dim))).T
-    used = list(zip(sides, rows, strict=True))
     projected = np.vstack(
         [map_rows(side.embeddings, lambda x: unit(x) @ directions, dim)[own] for side, own in used]
     )
-    speakers = np.concatenate([side.speakers[own] for side, own in used])
-    places = np.vstack([np.c_[np.full(len(own), i), own] for i, own in enumerate(rows)])
-    tolerance = _tolerance(sides[0], TWO_SPEAKERS)
     reach = 2 * np.sqrt(2 * tolerance * PROJECTIONS / dim)
     gaps, others = KDTree(projected).query(projected, 1 + NEIGHBOURS, distance_upper_bound=reach)
     is_near = np.isfinite(gaps)
     near = np.column_stack([is_near.nonzero()[0], others[is_near]])
-    near = near[np.argsort(gaps[is_near])]
+    return np.asarray(near[np.argsort(gaps[is_near])])
+
+
+def _check_one_speaker_each(sides: Sequence[Embeddings], rows: Sequence[Array]) -> None:
+    """Refuse duplicate embeddings under two speakers."""
+    used = list(zip(sides, rows, strict=True))
+    speakers = np.concatenate([side.speakers[own] for side, own in used])
+    places = np.vstack([np.c_[np.full(len(own), i), own] for i, own in enumerate(rows)])
+    tolerance = _tolerance(sides[0], TWO_SPEAKERS)
+    near = _near_pairs(used, tolerance)
     suspects = near[speakers[near[:, 0]] != speakers[near[:, 1]]]
     clashes = []
     for pair in suspects[:1000]:

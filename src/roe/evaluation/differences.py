@@ -38,7 +38,7 @@ def differences(rows: Sequence[Row], against: Row | None, settings: Mapping[str,
     cells: list[list[Cell]] = []
     for (row, other), gap, p_value in zip(pairs.items(), gaps, adjusted, strict=True):
         direction = "better" if gap.eer < 0 else "worse"
-        finding = direction if p_value <= SIGNIFICANT else "not shown"
+        finding = direction if p_value <= SIGNIFICANT else "not significant"
         points = [100 * value for value in (gap.eer, *gap.interval)]
         cells.append([row.label, other.label, *points, gap.p_value, p_value, finding])
     others = list(dict.fromkeys(other.label for other in pairs.values()))
@@ -46,8 +46,8 @@ def differences(rows: Sequence[Row], against: Row | None, settings: Mapping[str,
     naming = ["Scheme"] if has_one_reference else ["Scheme", "Against"]
     legend = {
         "EER difference": "Differences are in points of EER, each with its own 95 % interval.",
-        "Holm p": f"Holm p is corrected for these {len(pairs)} test(s), and a difference is shown "
-        f"where it is at most {SIGNIFICANT}.",
+        "Holm p": f"Holm p is corrected for the number of tests, which is {len(pairs)}. A "
+        f"difference is significant where that p is at most {SIGNIFICANT}.",
     }
     table = Table(
         f"Paired tests against {others[0] if has_one_reference else 'the baselines'}",

@@ -13,7 +13,7 @@ from roe._checks import Array, shown
 from roe.errors import ParameterError
 from roe.privacy.attacks.linkers import MATCHER
 from roe.privacy.divergence import Unlinkability
-from roe.privacy.judge import Attack
+from roe.privacy.judge import TIE, Attack
 from roe.privacy.sections.attributes import AttributeLeakage, Attributes
 from roe.privacy.sections.base import POPULATION_MEAN, Curves, Result, explain_recovers
 from roe.privacy.sections.claimant import Claimant
@@ -232,7 +232,8 @@ def assemble(study: Study, results: Mapping[str, Result], settings: Mapping[str,
 def _notes(study: Study, results: Mapping[str, Result]) -> list[str]:
     notes = [
         f"{len(study.people.victims)} templates of victims are attacked. The attacker knows only "
-        "other speakers. Where several methods apply, the strongest is reported.",
+        "other speakers. Where several methods apply, the strongest is reported, or a "
+        f"simpler one within {TIE}.",
         f"To pass is to be accepted at an FMR of {100 * study.options.fmr:g} %. Another session is "
         "another recording of the victim, by the plain cosine, which even the true embedding may "
         "not pass.",

@@ -82,9 +82,13 @@ def as_latex(
         )
     names, within = _chosen(table, columns, wide)
     found = [_column(table, name, within) for name in names]
+    shared = _shared_name(found)
+    found = [replace(one, heading=one.heading.removeprefix(f"{shared}=")) for one in found]
     room = PAGE if wide else COLUMN
-    parts = [_tabular(_fitted(part, room)) for part in _parts(found, room)]
-    legend = [text for name, text in table.legend.items() if name in names]
+    parts = [_tabular(_fitted(part, room), shared) for part in _parts(found, room)]
+    # A title can say what the figures mean, so it stays below a caption that replaces it.
+    legend = [] if escape_latex(table.title) in caption else [f"{table.title}."]
+    legend += [text for name, text in table.legend.items() if name in names]
     figures = "".join(cell for column in found if not column.is_text for cell in column.cells)
     legend += [text for mark, text in (("[", BRACKETS), ("±", PLUS_MINUS)) if mark in figures]
     footer = [rf"\par\smallskip\raggedright {_breakable(' '.join(legend))}\par"] if legend else []
@@ -141,6 +145,14 @@ def _column(table: Table, name: str, within: set[str]) -> _Column:
     return _Column(one_line(name), list(map(cell, table)), is_text=not is_number)
 
 
+def _shared_name(columns: list[_Column]) -> str:
+    """Return the long name that a grid's headings repeat, as in "n_enroll=1", or else ""."""
+    headings = [column.heading for column in columns if not column.is_text]
+    found = {re.sub(r"=[^=]*$", "", heading) if "=" in heading else "" for heading in headings}
+    name = found.pop() if len(found) == 1 else ""
+    return name if name.isidentifier() and len(name) > 1 else ""
+
+
 def _parts(columns: list[_Column], room: float) -> list[list[_Column]]:
     """Divide the columns into sets that fit. Each set repeats the columns that name a row."""
     naming = list(takewhile(lambda column: column.is_text, columns[:2])) or columns[:1]
@@ -171,13 +183,17 @@ def _fitted(columns: list[_Column], room: float) -> list[_Column]:
     return fitted
 
 
-def _tabular(columns: list[_Column]) -> str:
+def _tabular(columns: list[_Column], shared_name: str) -> str:
     kinds = "".join(
         f"p{{{one.room:.0f}pt}}" if one.wraps else "l" if one.is_text else "r" for one in columns
     )
     end = r" \tabularnewline" if columns[-1].wraps else r" \\"  # \raggedright redefines \\
     bottom_up = zip_longest(*(_heading_lines(one)[::-1] for one in columns), fillvalue="")
     head = [" & ".join(map(escape_latex, line)) + end for line in reversed(list(bottom_up))]
+    if shared_name:
+        count = sum(not one.is_text for one in columns)
+        span = rf"\multicolumn{{{count}}}{{r}}{{{escape_latex(shared_name)}}} \\"
+        head.insert(0, "& " * (len(columns) - count) + span)
     cells = ([_cell(one, text) for text in one.cells] for one in columns)
     body = [" & ".join(line) + end for line in zip(*cells, strict=True)]
     rules = [r"\toprule", *head, r"\midrule", *body, r"\bottomrule"]
@@ -213,7 +229,7 @@ def _heading_lines(column: _Column) -> list[str]:
 
 def _words(text: str) -> list[str]:
     """Split a text where a line may break, and keep a short word with its per cent sign."""
-    return re.findall(r"\S{1,4} %,?(?!\S)|\S+", text)
+    return re.findall(r"\S{1,4} %[,.]?(?!\S)|\S+", text)
 
 
 def _pieces(word: str) -> list[str]:

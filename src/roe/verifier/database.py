@@ -8,7 +8,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from roe._files import atomic_write
@@ -72,6 +72,7 @@ class Database:
                 f"{path} has a journal beside it, which would damage the copy: it is a database "
                 "that is in use, or was in a crash. Choose another name."
             )
+        self._check_no_users_are_lost(path)
         with atomic_write(path, private=True) as file, self.reserved() as connection:
             _begin(connection, write=False)  # waits its turn
             connection.commit()
@@ -99,6 +100,24 @@ class Database:
                 finally:
                     self._connection.close()
                     self._connection = None
+
+    def _check_no_users_are_lost(self, path: Path) -> None:
+        """Refuse to replace another verifier's backup, as one that lost its own file would."""
+        uri = f"{Path(os.path.realpath(path)).as_uri()}?mode=ro"
+        try:
+            with closing(_connect(uri)) as connection:
+                old = Tables(connection)
+                old_id, names = old.setting("id"), set(old.names())
+        except sqlite3.DatabaseError:  # no file, or not a verifier's
+            return
+        with self.transaction(write=False) as tables:
+            lost = set() if tables.setting("id") == old_id else names - set(tables.names())
+        if lost:
+            raise DataError(
+                f"{path} is a backup of another verifier, with {len(lost):,} user(s) whom this one "
+                f"lacks. If {self._name} was lost and has been created anew, restore that backup. "
+                "Otherwise choose another name."
+            )
 
     def _empty_log(self, connection: sqlite3.Connection) -> None:
         """Overwrite the old pages, if another program has switched the file to WAL mode.

@@ -313,13 +313,15 @@ class Verifier:
     def backup(self, path: PathLike) -> None:
         """Write a consistent copy of the users, even while other processes change them.
 
-        Open the copy with the same key to restore them. On POSIX systems, only its owner can read
+        To restore them, copy it to the verifier's path, and open that with the same key.
+        On POSIX systems, only its owner can read
         it. A copy keeps the users who are removed later, so destroy old copies.
 
         Parameters
         ----------
         path : str or path
-            An earlier file of this name is replaced once the copy is whole.
+            An earlier file of this name is replaced once the copy is whole, unless it is another
+            verifier's backup and has users whom this one lacks.
         """
         self._database.backup(as_path(path))
 

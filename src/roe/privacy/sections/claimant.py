@@ -145,7 +145,7 @@ class Claimant(Result):
         if has_positions(keyed):
             bits["The paper's claim for RoE with m=512"] = PAPER_BITS
         stored = codes.size * checked_bits(study.scheme, codes)
-        bits["Every possible string of this template's codes"] = stored
+        bits["Every string of as many bits as this template's codes"] = stored
         bits[f"Trying other voices: 1/FMR = {1 / fmr:,.0f}"] = math.log2(1 / fmr)
         if math.isfinite(count := self.attempts_to_pass):
             measured = f"Measured, to pass a quarter of the victims: {count:,.0f} attempts"

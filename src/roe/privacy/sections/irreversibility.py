@@ -73,7 +73,7 @@ class Irreversibility(Result):
         for name, attack in self.inversions.items():
             if attack is None:
                 name += f" ({base.NOT_APPLICABLE})"
-            rows[f"{name} (strongest)" if name == self.with_key.method else name] = attack
+            rows[f"{name} (reported)" if name == self.with_key.method else name] = attack
         if self.inversions.keys().isdisjoint(LEARNED):
             rows[f"Regression from codes, and searches (not needed above {EXACT})"] = None
         rows[f"Without the key: {self.without_key.method}"] = self.without_key
