@@ -43,6 +43,8 @@ def test_a_score_is_that_of_an_enrolment_from_those_recordings(result):
 def test_who_is_left_out_is_named(result):
     assert "2 of 12 speakers are left out" in str(result)
     assert "further group: 0, 1." in str(result)
+    for report in (result, result.grid(columns="n_enroll")):
+        assert "tested on the 10 speakers" in report.to_latex().split("bottomrule")[1]
     assert not {"0", "1"} & set(result.baseline.trials.speakers)
     assert "left out" in str(roe.evaluate(DATA, [], roe.datasets.make_trials(DATA, n_enroll=5)))
     assert "left out" not in str(roe.evaluate(FULL, [], n_enroll=5))

@@ -51,7 +51,9 @@ def pivot(
     columns |= {_heading(across, top): table.columns[measure] for top in tops}
     body = [[*left, *(cells.get((left, top), {}).get(measure) for top in tops)] for left in lefts]
     lines = {left: [cells[left, top] for top in tops if (left, top) in cells] for left in lefts}
-    legend = " ".join([*_other_settings(lines, down, others), *outside])
+    legend = " ".join(
+        [*_other_settings(lines, down, others), *outside, table.legend.get(SIZE, "")]
+    ).strip()
     title = f"{measure} by {' and '.join(name for name in axes if name != 'Family')}"
     return Table(title, columns, body, {down[0]: legend} if legend else {})
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from roe import metrics
 from roe.evaluation.rows import OUTSIDE, SCENARIOS, SIZE, Row, settings_of
 from roe.metrics.rates import rates_around_tie
@@ -44,6 +46,8 @@ def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
         columns["Spoofs accepted %"] = ".1f"
         legend |= {"TMR %": f"{at_fmr}.", **SPOOFING}
         brief = ["Scheme", *naming, "EER %", "SPF-EER %", "SASV-EER %", "min a-DCF"]
+    if has_sizes:
+        legend[SIZE] = _who_is_enrolled(rows)
     records = [_cells(row, p_target) for row in rows]
     table = Table(
         "Verification with spoofed trials" if has_spoofs else f"Verification, with {at_fmr}",
@@ -55,6 +59,15 @@ def tabulate(rows: Sequence[Row], fmr: float, p_target: float) -> Table:
         brief=brief,
     )
     return with_settings(table, rows)
+
+
+def _who_is_enrolled(rows: Sequence[Row]) -> str:
+    """Say how many speakers the sizes share, since they may be far fewer than the data has."""
+    counts = (
+        len(np.unique(row.speakers[row.trials.labels])) for row in rows if SIZE in row.settings
+    )
+    shown = " or ".join(f"{count:,}" for count in dict.fromkeys(counts))
+    return f"Every size is tested on the {shown} speakers with enough recordings for the largest."
 
 
 def _cost_heading(p_target: float) -> str:
