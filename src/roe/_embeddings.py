@@ -12,7 +12,8 @@ from roe._limits import MAX_DIM
 from roe.errors import EmbeddingError
 
 BLOCK_VALUES = 2**20
-NOBODY = -1  # fills the rows of enrolments that have fewer recordings than others
+CACHED_VALUES = 2**16  # as many as stay in the processor's cache
+NOBODY = -1  # fills the ends of the rows of enrolments that have fewer recordings than others
 
 
 def as_embeddings(x: ArrayLike, dim: int | None = None) -> Array:
@@ -79,11 +80,14 @@ def average(x: Array, members: Array) -> Array:
     that it has the scale of one embedding. An enrolment of one embedding is that embedding.
     """
     out = x[members[:, 0]].astype(np.float32, copy=False)
-    for i in np.flatnonzero((members[:, 1:] != NOBODY).any(axis=1)):
-        rows = members[i, members[i] != NOBODY]
-        embeddings = x[rows].astype(np.float64)
-        direction = unit(unit(embeddings).sum(axis=0))
-        out[i] = direction * np.linalg.norm(embeddings, axis=1).mean()
+    if members.shape[1] == 1 or not len(members):
+        return out
+    for size, enrolments in rows_by_label((members != NOBODY).sum(axis=1)).items():
+        for some in blocks(len(enrolments), size * x.shape[1], CACHED_VALUES) if size > 1 else ():
+            embeddings = x[members[enrolments[some], :size]].astype(np.float64)
+            directions = unit(unit(embeddings).sum(axis=1))
+            lengths = np.linalg.norm(embeddings, axis=2).mean(axis=1, keepdims=True)
+            out[enrolments[some]] = directions * lengths
     return out
 
 

@@ -26,7 +26,6 @@ from roe.metrics.rates import crossing
 
 RESAMPLES = 500
 BLOCK_TRIALS = 2**18
-BLOCK_RESAMPLES = 50
 FEWEST_SPEAKERS = 5
 
 
@@ -139,7 +138,7 @@ class Bootstrap:
         draws = draw_counts(speakers.max() + 1, self._resamples, self._seed)
         labels = row.trials.labels
         who = speakers[labels, 0], speakers[~labels]
-        eers = [resampled_eers(one[labels], one[~labels], *who, draws) for one in row.scores]
+        eers = resampled_eers(row.mated, row.non_mated, *who, draws)
         weights = draw_counts(len(eers), self._resamples, self._seed + 1)
         return np.asarray(np.mean(weights * eers, axis=0))
 
@@ -154,38 +153,47 @@ def draw_counts(items: int, resamples: int, seed: int) -> Array:
     """Return shape (items, resamples): how often each resample draws each item."""
     rng = np.random.default_rng(whole(seed, "seed", 0))
     counts = rng.multinomial(items, np.full(items, 1 / items), resamples)
-    return counts.T.astype(np.float32)
+    return np.ascontiguousarray(counts.T, np.float32)
 
 
 def resampled_eers(mated: Array, non_mated: Array, own: Array, pairs: Array, draws: Array) -> Array:
-    """Return each resample's EER, or NaN, with speakers numbered as the rows of `draws` are.
+    """Return shape (keys, resamples): each EER or NaN, from scores of shape (keys, trials).
 
-    A mated trial counts as often as its speaker was drawn, and a non-mated one as the product of
-    its two speakers' counts.
+    Speakers are numbered as the rows of `draws` are. A mated trial counts as often as its speaker
+    was drawn, and a non-mated one as the product of its two speakers' counts.
     """
-    at_mated = np.quantile(mated, np.linspace(0, 1, 400), method="lower")
-    grid = np.union1d(threshold_grid(non_mated), at_mated)
-    tmrs = _accepted(mated, own[:, None], draws, grid)
-    fmrs = _accepted(non_mated, pairs, draws, grid)
-    return np.array([crossing(*rates) for rates in zip(fmrs, 1 - tmrs, strict=True)])
+    at_mated = np.quantile(mated, np.linspace(0, 1, 400), axis=1, method="lower").T
+    grids = list(map(np.union1d, map(threshold_grid, non_mated), at_mated))
+    tmrs = _accepted(mated, own[:, None], draws, grids)
+    fmrs = _accepted(non_mated, pairs, draws, grids)
+    return np.array(
+        [list(map(crossing, fmr, 1 - tmr)) for fmr, tmr in zip(fmrs, tmrs, strict=True)]
+    )
 
 
-def _accepted(scores: Array, speakers: Array, draws: Array, grid: Array) -> Array:
-    """Return shape (resamples, thresholds): the share accepted, or NaN where none were drawn."""
-    from scipy.sparse import csr_array
+def _accepted(scores: Array, speakers: Array, draws: Array, grids: list[Array]) -> list[Array]:
+    """Return each key's shares accepted, of shape (resamples, thresholds); NaN if none were drawn.
 
-    totals = np.zeros((len(grid), draws.shape[1]))
+    The trials' weights take longest, so all the keys share them.
+    """
+    from scipy.sparse import csc_array
+
+    starts = np.cumsum([0, *map(len, grids)])
+    totals = np.zeros((starts[-1], draws.shape[1]))
     shape = (len(draws),) * speakers.shape[1]
-    for block in blocks(len(scores), 1, BLOCK_TRIALS):
+    for block in blocks(scores.shape[1], 1, BLOCK_TRIALS):
         who = np.ravel_multi_index(tuple(speakers[block].T), shape)
         distinct, column = np.unique(who, return_inverse=True)
-        row = np.searchsorted(grid, scores[block], side="right") - 1
-        ones = np.ones(len(row), np.float32)
-        counts = csr_array((ones, (row, column)), shape=(len(grid), len(distinct)))
+        reached = [
+            np.searchsorted(grid, own[block], "right")
+            for grid, own in zip(grids, scores, strict=True)
+        ]
+        rows = (starts[:-1, None] + reached - 1).ravel()
+        cells = np.ones(len(rows), np.float32), (rows, np.tile(column, len(grids)))
+        counts = csc_array(cells, shape=(len(totals), len(distinct)))
         members = np.stack(np.unravel_index(distinct, shape))
-        for some in blocks(draws.shape[1], 1, BLOCK_RESAMPLES):
-            totals[:, some] += counts @ draws[:, some][members].prod(axis=0)
-    accepted = np.cumsum(totals[::-1], axis=0)[::-1]
+        for some in blocks(len(distinct), draws.shape[1]):
+            totals += counts[:, some] @ math.prod(draws[side] for side in members[:, some])
+    at_or_above = (np.cumsum(own[::-1], axis=0)[::-1] for own in np.split(totals, starts[1:-1]))
     with np.errstate(invalid="ignore"):
-        rates: Array = (accepted / accepted[0]).T
-    return rates
+        return [(accepted / accepted[0]).T for accepted in at_or_above]

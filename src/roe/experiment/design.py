@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from roe._checks import Array
-from roe._embeddings import NOBODY, average, blocks, renumber, rows_by_label, unit
+from roe._embeddings import CACHED_VALUES, NOBODY, average, blocks, renumber, rows_by_label, unit
 from roe.datasets.embeddings import Embeddings
 from roe.datasets.trials import Trials
 from roe.datasets.validation import check_mated_are_distinct, check_trials
@@ -26,7 +26,6 @@ from roe.schemes.maps import FittedMap
 # A matrix product scores a pair about DENSE times as fast as a list of pairs does.
 DENSE = 16
 MOST_PAIRS = 2**22
-CACHED_VALUES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +162,8 @@ class _CosineMatcher(Matcher):
     def listed(self, a: Array, b: Array, left: Array, right: Array) -> Array:
         if len(a) * len(b) <= min(DENSE * len(left), MOST_PAIRS):
             return np.asarray(self.grid(a, b)[left, right])
+        if len(a) > len(left):  # too few pairs to be worth finding every length first
+            return super().listed(a, b, left, right)
         products = np.empty(len(left))
         for some in blocks(len(left), a.shape[1], CACHED_VALUES):
             products[some] = np.einsum("ij,ij->i", a[left[some]], b[right[some]], dtype=float)
