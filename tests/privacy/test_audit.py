@@ -372,12 +372,13 @@ def test_a_claimant_needs_no_leak_where_voices_crowd():
     assert replace(found, **none).security_bits == pytest.approx(np.log2(1000))
     assert replace(found, **none | {"passed": {16: 0.5}}).security_bits == 5
     rare = replace(found, **none, fmr=1e-4)
-    assert rare.findings(None)[0].figure.startswith("0.01 % of templates")
+    assert rare.findings(None)[0].figure.endswith(" 0.01 % of templates")
     scores, pairs = (curve[256] for curve in report.side_information.values())
     assert scores.method == "Adaptive attempts"
     assert scores.cosine > pairs.cosine
 
 
+@pytest.mark.slow
 def test_the_summary_has_the_strongest_attack():
     data, scheme = roe.datasets.builtin("campp"), roe.IoM(128, 16, 3)
     report = roe.privacy.audit(data, scheme, sections="irreversibility", effort=0.3)

@@ -166,6 +166,7 @@ def test_other_processes_give_the_same_figures(fitted):
     assert first | {"Hash ms": 0} == pytest.approx(second | {"Hash ms": 0}, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_it_is_saved_and_opens_its_templates_in_a_new_process(fitted, tmp_path):
     fitted.save(tmp_path / "net")
     (tmp_path / "template").write_bytes(
@@ -262,6 +263,7 @@ def test_what_cannot_be_fitted(module, cause):
     ],
     ids=["chaotic", "narrow", "narrow and affine"],
 )
+@pytest.mark.slow
 def test_a_map_that_is_hard_to_undo_does_not_look_safer(module):
     scheme = roe.fit(roe.DenseRoE(), TRAIN, module)
     options = {"sections": "multiplicity", "max_leaked": 2, "effort": 0.02, "progress": False}
@@ -340,6 +342,7 @@ def test_a_module_in_the_place_of_the_scheme_does_not_blame_the_file(fitted, kin
         kind.load(tmp_path / "file", "DenseRoE")
 
 
+@pytest.mark.slow
 def test_a_comparison_says_when_an_inversion_is_of_the_maps_output(fitted):
     text = str(roe.compare_schemes(TEST, {"Mine": fitted}, effort=0.02, fmr=0.01))
     assert "For Mine, the truth is the fitted map's output" in text
