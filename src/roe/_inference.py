@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from threadpoolctl import ThreadpoolController
 
+from roe._forks import watch_this_thread
+
 _BACKENDS = {
     "cuda": ("cudnn.conv", "cudnn.rnn", "cuda.matmul"),
     "cpu": ("mkldnn.conv", "mkldnn.rnn", "mkldnn.matmul"),
@@ -22,6 +24,7 @@ _BACKENDS = {
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
     """Compute without gradients, in full float32: lower precision makes results vary by batch."""
+    watch_this_thread()
     with ExitStack() as stack:
         stack.enter_context(torch.inference_mode())
         if torch.amp.is_autocast_available(device.type):
@@ -37,6 +40,7 @@ def one_thread() -> AbstractContextManager[object]:
     wants the same cores the waiting makes the LSTM tens of times slower. OpenMP's limit is per
     thread, so other threads are not affected.
     """
+    watch_this_thread()
     torch.get_num_threads()  # a thread's first call to torch would overwrite the limit below
     limited: AbstractContextManager[object] = _openmp().limit(limits=1)
     return limited

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 import roe
 from roe.audio import add_noise, augmentation, reverberate, telephone
@@ -36,6 +37,12 @@ def test_the_telephone_band(hertz, low, high):
     heard = telephone(tone)
     assert heard.shape == tone.shape
     assert low < decibels(heard[1000:-1000], tone[1000:-1000]) < high
+
+
+def test_the_callers_autocast_does_not_reach_the_telephone_line(speech):
+    with torch.autocast("cpu"):
+        heard = telephone(speech)
+    np.testing.assert_array_equal(heard, telephone(speech))
 
 
 def test_silence_has_no_snr():

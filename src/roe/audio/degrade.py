@@ -139,6 +139,10 @@ def generator_for(wave: Array, seed: int) -> np.random.Generator:
 def _apply(operation: Callable[..., Any], *arrays: Array) -> Array:
     import torch
 
+    from roe._inference import inference
+
     functional = import_torchaudio("functional")
-    result: Array = operation(functional, *(torch.tensor(a, device="cpu") for a in arrays)).numpy()
+    with inference(cpu := torch.device("cpu")):
+        tensors = [torch.tensor(array, device=cpu) for array in arrays]
+        result: Array = operation(functional, *tensors).numpy()
     return result

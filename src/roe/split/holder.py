@@ -5,7 +5,6 @@ from __future__ import annotations
 import hmac
 import logging
 import secrets
-import threading
 import time
 import warnings
 from collections import OrderedDict
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roe._checks import Array, shown
+from roe._forks import new_lock
 from roe.errors import HolderError, ParameterError, TooManyAttemptsError
 from roe.keys import Key, as_key
 from roe.schemes.masked import MAX_DIM, MODULUS, pad
@@ -96,7 +96,7 @@ class KeyHolder:
         self._limiter = None if attempts is None else Limiter(attempts, total, storage, ids)
         self._attempts = attempts
         self._on_limit = on_limit
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._waiting: OrderedDict[bytes, _Waiting] = OrderedDict()
         self._seen: OrderedDict[bytes, None] = OrderedDict()
 

@@ -9,13 +9,13 @@ from __future__ import annotations
 import heapq
 import json
 import secrets
-import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from roe._checks import import_extra
+from roe._forks import new_lock
 from roe.errors import HolderError, ParameterError
 
 STORE_TIMEOUT = 2  # seconds
@@ -60,7 +60,7 @@ class MemoryLogs:
     def __init__(self) -> None:
         self._times: dict[str, deque[float]] = {}
         self._expiries: list[tuple[float, str]] = []  # a heap, with an item for each entry
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def add(self, limits: Mapping[str, Sequence[Limit]], now: float) -> list[float]:
         """Return the seconds until each log has room and, if all are 0, add the time to each."""

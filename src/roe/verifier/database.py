@@ -12,8 +12,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from roe._files import atomic_write
+from roe._forks import new_lock
 from roe.errors import DataError, ParameterError
-from roe.verifier.locks import new_lock
 from roe.verifier.tables import Tables
 
 WAIT_SECONDS = 120  # for another process's transaction, such as a change of key

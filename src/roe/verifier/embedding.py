@@ -10,6 +10,7 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import as_matrix, checked_embeddings
+from roe._forks import new_lock
 from roe.audio.loading import naming
 from roe.audio.sources import Samples, Source, as_sources, is_file
 from roe.audio.waveform import READY, with_origin
@@ -18,7 +19,6 @@ from roe.encoders.protocol import Encoder, embed_waves
 from roe.errors import AudioError, ParameterError
 from roe.templates.verification import as_probe
 from roe.verifier import voices
-from roe.verifier.locks import new_lock
 
 
 class Embedder:
