@@ -274,15 +274,30 @@ def test_a_map_that_is_hard_to_undo_does_not_look_safer(module):
     assert [row["Finding"] for row in audit.tables[0]] == ["not inverted", "INVERTIBLE"] * 2
 
 
-def test_scores_and_known_pairs_leak_the_output_of_a_map_that_is_hard_to_undo():
+def test_scores_known_pairs_and_decisions_leak_the_output_of_a_map_that_is_hard_to_undo():
     scheme = roe.fit(roe.DenseRoE(), TRAIN, nn.Sequential(network(width=8), nn.Tanh()))
-    options = {"sections": ["side_information", "claimant"], "effort": 0.02, "progress": False}
+    options = {"sections": ["side_information", "claimant"], "effort": 0.1, "progress": False}
     audit = roe.privacy.audit(TEST, scheme, **options)
     assert all(curve[64].cosine > 0.9 for curve in audit.side_information.values())
-    line = audit.tables[0].records()[0]
-    assert line["Finding"] == "SCORES LEAK"
-    assert line["Figure"].endswith("(the map's output)")
-    assert "can miss a leak behind a map" in str(audit)
+    scores, *_, decisions = audit.tables[0].records()
+    assert scores["Finding"] == "SCORES LEAK"
+    assert scores["Figure"].endswith("(the map's output)")
+    assert decisions["Finding"] == "DECISIONS LEAK"
+    assert audit.claimant.attempts_to_pass <= audit.claimant.attempts_to_recover
+    assert "Decisions on own attempts (the map's output)" in str(audit)
+
+
+def test_many_templates_without_keys_leak_the_output_of_a_map_that_is_hard_to_undo():
+    class Keyless(roe.Scheme):
+        def hash_with(self, x, key):
+            return x > 0
+
+    chaotic = nn.Sequential(nn.Linear(64, 64), Function(lambda x: torch.sin(50 * x)))
+    options = {"sections": "multiplicity", "max_leaked": 2, "effort": 0.02, "progress": False}
+    audit = roe.privacy.audit(TEST, roe.fit(Keyless(), TRAIN, chaotic), **options)
+    assert audit.multiplicity["Without keys"][2].cosine > 0.8
+    assert all(row["Finding"] == "INVERTIBLE" for row in audit.tables[0])
+    assert all(row["Figure"].endswith("(the map's output)") for row in audit.tables[0])
 
 
 def test_a_common_part_of_the_outputs_is_no_leak():
@@ -291,8 +306,25 @@ def test_a_common_part_of_the_outputs_is_no_leak():
             return np.broadcast_to(key.normal("noise", 48) > 0, (*x.shape[:-1], 48))
 
     scheme = roe.fit(Noise(), TRAIN, nn.Sequential(network(), nn.Sigmoid()))
-    audit = roe.privacy.audit(TEST, scheme, sections="irreversibility", effort=0.02, progress=False)
+    sections = ["multiplicity", "side_information", "claimant"]
+    options = {"sections": sections, "max_leaked": 2, "effort": 0.02, "progress": False}
+    audit = roe.privacy.audit(TEST, scheme, **options)
     assert audit.irreversibility["Inversion"].cosine < 0.2
+    curves = [*audit.multiplicity.values(), *audit.side_information.values()]
+    assert not any(attack.recovers for curve in curves for attack in curve.values())
+    assert audit.claimant.attempts_to_recover == np.inf
+
+
+@pytest.mark.slow
+def test_a_lucky_guess_at_few_outputs_is_no_leak_and_an_inversion_is():
+    train, test = roe.datasets.builtin("campp").split_speakers(0.5)
+    options = {"sections": "irreversibility", "fmr": 0.05, "effort": 0.01, "progress": False}
+    for seed in range(10):
+        torch.manual_seed(seed)
+        scheme = roe.fit(Signs(), train, nn.Linear(192, 8))
+        few = test[np.isin(test.speakers, np.unique(test.speakers)[seed:][:8])]
+        audit = roe.privacy.audit(few.with_groups(few.ids), scheme, seed=seed, **options)
+        assert [row["Finding"] for row in audit.tables[0]] == ["not inverted", "INVERTIBLE"]
 
 
 class TrainReturnsNothing(nn.Sequential):

@@ -9,7 +9,7 @@ from typing import Any
 from roe.evaluation import Evaluation
 from roe.evaluation.tabulation import general_notes, with_settings
 from roe.privacy import Audit
-from roe.privacy.sections.base import OUTPUT
+from roe.privacy.sections.base import output_mark
 from roe.reports import plots
 from roe.reports.report import Report
 from roe.reports.tables import Cell, Table
@@ -126,9 +126,7 @@ def _legend(audits: Mapping[str, Audit]) -> dict[str, str]:
         f"Guessing the average voice gives {first.population_mean.cosine:.2f}.",
     }
     behind_map = [
-        name
-        for name, audit in audits.items()
-        if audit.irreversibility["Inversion"].method.endswith(OUTPUT)
+        name for name, audit in audits.items() if output_mark(audit.irreversibility["Inversion"])
     ]
     if behind_map:
         legend["Inversion"] += (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -14,6 +15,8 @@ from roe.privacy.prior import with_zeros
 from roe.schemes.keyed import Keyed
 
 GAIN = 0.15
+LUCK = 2  # standard deviations of a random direction's cosine, which matter in few dimensions
+SURE = 0.95  # a median cosine that counts, however few the dimensions
 MOST_VICTIMS = 0.75
 TIE = 0.003  # a difference of cosines within which the earlier method is chosen
 
@@ -68,7 +71,7 @@ class Judge:
         self._plain_threshold = plain_threshold
         self.mirror = mirror_of(leaked, people.x[people.victims])
         self._centre = centre
-        self._by_chance = self._cosines(people.prior.mean)
+        self._by_chance = self.cosines(people.prior.mean)
         self.true_embedding = self.rate(people.x[people.victims])
         self.population_mean = self.rate(people.prior.mean)
 
@@ -76,11 +79,12 @@ class Judge:
     def needed(self) -> float:
         """The median cosine from which an attack may be said to recover the voice."""
         guess = float(np.median(self._by_chance))
-        return max(guess + GAIN * (1 - guess), GAIN)
+        lucky = min(LUCK / math.sqrt(self._people.x.shape[1]), SURE)
+        return max(guess + GAIN * (1 - guess), GAIN, lucky)
 
     def quality(self, estimates: Array) -> float:
         """Return the median cosine to the truth."""
-        return float(np.median(self._cosines(estimates)))
+        return float(np.median(self.cosines(estimates)))
 
     def choose(self, candidates: Mapping[str, Array], margin: float = TIE) -> str:
         """Return the first method that is near the best."""
@@ -107,7 +111,7 @@ class Judge:
             return max(float(np.mean(keyed.score(codes, y) >= self.threshold)) for y in forms)
 
         same, renewed = map(share_accepted, self._attacked)
-        to_truth = self._cosines(estimates)
+        to_truth = self.cosines(estimates)
         to_partner = cosines(guesses, people.recordings[people.partners], self.mirror)
         unprotected = float(np.mean(to_partner >= self._plain_threshold))
         cosine = float(np.median(to_truth))
@@ -115,7 +119,8 @@ class Judge:
         recovers = bool(is_closer and cosine >= self.needed)
         return Attack(cosine, same, renewed, unprotected, method, to_truth, recovers)
 
-    def _cosines(self, estimates: Array) -> Array:
+    def cosines(self, estimates: Array) -> Array:
+        """Return each estimate's cosine to the truth."""
         people = self._people
         guesses = people.prior.as_probes(estimates)
         return cosines(guesses, people.x[people.victims], self.mirror, self._centre)

@@ -225,11 +225,11 @@ def assemble(study: Study, results: Mapping[str, Result], settings: Mapping[str,
         legend |= result.legend()
     summary = Table(f"Summary: {', '.join(settings['schemes'])}", SUMMARY_COLUMNS, findings, legend)
     tables = [summary, *(table for result in results.values() for table in result.tables(study))]
-    notes = _notes(study, results)
+    notes = _notes(study)
     return Audit(tables, notes, settings, judge.true_embedding, judge.population_mean, results)
 
 
-def _notes(study: Study, results: Mapping[str, Result]) -> list[str]:
+def _notes(study: Study) -> list[str]:
     notes = [
         f"{len(study.people.victims)} templates of victims are attacked. The attacker knows only "
         "other speakers. Where several methods apply, the strongest is reported, or a "
@@ -243,16 +243,12 @@ def _notes(study: Study, results: Mapping[str, Result]) -> list[str]:
             f"Each template is made from {study.options.n_enroll} recordings, and the truth is "
             "their average."
         )
-    if study.scheme.fitted_map:
+    if inner := study.behind_map:
         notes.append(
             "The attacker knows the fitted map, so a leak of its output counts as a leak of the "
-            "voice. Inversions of that output are rated with its mean taken off, so that guessing "
-            "gives about 0."
-        )
-    if study.scheme.fitted_map and "claimant" in results:
-        notes.append(
-            "The attack on decisions alone estimates the embedding, and not the map's output. So "
-            "it can miss a leak behind a map that is hard to invert."
+            "voice. Estimates of that output are rated with its mean taken off: guessing gives "
+            f"about 0, and an attack must reach {inner.judge.needed:.2f}. Attacks that adapt may "
+            "submit any output."
         )
     if study.judge.mirror:
         notes.append("The codes lose the sign, so each guess is tried both ways: 2 attempts.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -123,11 +123,12 @@ class Study:
         judge = Judge(people, keys.keyed("leaked"), keys.keyed("renewed"), threshold, plain)
         return cls(design, trials.labels, scheme, options, people, keys, judge, measured.notes)
 
+    @cached_property
     def behind_map(self) -> Study | None:
-        """Return the study of a fitted scheme's inner scheme, or None if there is no map.
+        """The study of a fitted scheme's inner scheme, or None if there is no map.
 
         The attacker knows the map, so the map's output counts as the voice, even if the map is hard
-        to invert.
+        to invert. Likewise, the attacker is taken to find an embedding for any output.
         """
         fitted_map, inner = unwrapped(self.scheme)
         if fitted_map is None:

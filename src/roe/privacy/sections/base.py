@@ -71,6 +71,18 @@ def stronger(on_embedding: Attack, on_output: Attack) -> Attack:
     return max(on_embedding, of_output(on_output), key=lambda one: (one.recovers, one.cosine))
 
 
+def stronger_curve(
+    on_embedding: Mapping[int, Attack], on_output: Mapping[int, Attack]
+) -> dict[int, Attack]:
+    """Return the stronger attack at each count."""
+    return {count: stronger(attack, on_output[count]) for count, attack in on_embedding.items()}
+
+
+def output_mark(attack: Attack) -> str:
+    """Return the words that follow an attack's figure if it is of a fitted map's output."""
+    return OUTPUT if attack.method.endswith(OUTPUT) else ""
+
+
 def explain_recovers(judge: Judge) -> str:
     """Say what `Attack.recovers` means."""
     guess = judge.population_mean.cosine
@@ -93,15 +105,14 @@ def curve_table(title: str, counted: str, curves: Curves, judge: Judge) -> Table
     for name, curve in curves.items():
         for _, run in groupby(curve.items(), lambda item: _as_shown(item[1])):
             (first, attack), *rest = run
-            rows.append(
-                [name, f"{first} to {rest[-1][0]}" if rest else str(first), *_cells(attack)]
-            )
+            counts = f"{first} to {rest[-1][0]}" if rest else str(first)
+            rows.append([name + output_mark(attack), counts, *_cells(attack)])
     rows.append([TRUTH, None, *_cells(judge.true_embedding)])
     return Table(title, {"Attack": "", counted: ""} | _ATTACK_COLUMNS, rows)
 
 
 def _as_shown(attack: Attack) -> list[str]:
-    return list(map(format, _cells(attack), _ATTACK_COLUMNS.values()))
+    return [output_mark(attack), *map(format, _cells(attack), _ATTACK_COLUMNS.values())]
 
 
 def _cells(attack: Attack | None) -> tuple[Cell, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,14 @@ from roe._checks import Array
 from roe.privacy.attacks.adaptive import BATCH, from_decisions, master_probes
 from roe.privacy.attacks.positions import has_positions
 from roe.privacy.judge import Attack
-from roe.privacy.mirror import cosines
-from roe.privacy.sections.base import POPULATION_MEAN, Curves, Finding, Result, curve_table
+from roe.privacy.sections.base import (
+    POPULATION_MEAN,
+    Curves,
+    Finding,
+    Result,
+    curve_table,
+    stronger_curve,
+)
 from roe.privacy.study import Study
 from roe.reports.tables import Table
 from roe.schemes.checks import checked_bits
@@ -29,6 +36,9 @@ PAPER_BITS = 25_088
 @dataclass(frozen=True)
 class Claimant(Result):
     """Attacks that see nothing but decisions.
+
+    For a fitted scheme, each figure of the attacker who adapts is the stronger of two: aiming at
+    the embedding, and aiming at the map's output.
 
     Attributes
     ----------
@@ -166,25 +176,41 @@ def measure_claimant(study: Study) -> Claimant:
         [k.score_all(study.people.enroll(k, rows), probes) >= study.judge.threshold for k in keys]
     )
     attempts = BATCH * max(16, round(ATTEMPTS / BATCH * min(1, 4 * study.options.effort)))
-    decisions = list[Array]()
-    near = []
-    estimates = {}
-    for accepted, guesses in from_decisions(study, study.people.victims, attempts, masters):
-        decisions.append(accepted)
-        near.append(cosines(guesses, study.people.x[study.people.victims], study.judge.mirror))
-        if (done := len(decisions) * BATCH) in (16, 64, 256, 1024, attempts):
-            estimates[done] = study.judge.rate(guesses)
-    first = _first(np.hstack(decisions))
+    runs = [_adapt(study, attempts, masters)]
+    estimates = runs[0].estimates
+    if (fitted_map := study.scheme.fitted_map) and (inner := study.behind_map):
+        runs.append(_adapt(inner, attempts, fitted_map(masters)))
+        estimates = stronger_curve(estimates, runs[1].estimates)
     return Claimant(
         master_probes={n: float(passes[:, 1 : n + 1].any(axis=1).mean()) for n in MASTER_COUNTS},
         population_mean=float(passes[:, 0].mean()),
-        attempts_to_pass=_quartile(first),
-        attempts_to_recover=_quartile(_first(np.column_stack(near) >= RECOVERED)) * BATCH,
+        attempts_to_pass=min(_quartile(run.to_pass) for run in runs),
+        attempts_to_recover=min(_quartile(run.to_recover) for run in runs),
         attempts=attempts,
-        passed={n: float(np.mean(first <= n)) for n in estimates},
+        passed={n: max(float(np.mean(run.to_pass <= n)) for run in runs) for n in estimates},
         estimates=estimates,
         fmr=study.options.fmr,
     )
+
+
+class _Run(NamedTuple):
+    """The attempts that each victim took, and the estimates by the number of attempts."""
+
+    to_pass: Array
+    to_recover: Array
+    estimates: dict[int, Attack]
+
+
+def _adapt(study: Study, attempts: int, openers: Array) -> _Run:
+    decisions = list[Array]()
+    recovered = []
+    estimates = {}
+    for accepted, guesses in from_decisions(study, study.people.victims, attempts, openers):
+        decisions.append(accepted)
+        recovered.append(study.judge.cosines(guesses) >= RECOVERED)
+        if (done := len(decisions) * BATCH) in (16, 64, 256, 1024, attempts):
+            estimates[done] = study.judge.rate(guesses)
+    return _Run(_first(np.hstack(decisions)), BATCH * _first(np.column_stack(recovered)), estimates)
 
 
 def _first(successes: Array) -> Array:

@@ -84,7 +84,7 @@ class Irreversibility(Result):
 def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irreversibility:
     """Invert one template of each victim: to the embedding, and to a fitted map's output."""
     whole = _invert(study, prepared)
-    if (inner := study.behind_map()) is None:
+    if (inner := study.behind_map) is None:
         return whole
     behind = _invert(inner, keyless.prepare_with_own_keys(inner))
     with_key = base.stronger(whole.with_key, behind.with_key)

@@ -9,7 +9,15 @@ from roe.privacy.attacks import keyless, positions
 from roe.privacy.attacks.inversion import JOINT, SCORE_REGRESSION, Combination, with_custom
 from roe.privacy.judge import Attack
 from roe.privacy.leak import Leak, attempt_all
-from roe.privacy.sections.base import RECOVERS, Curves, Finding, Result, curve_table
+from roe.privacy.sections.base import (
+    RECOVERS,
+    Curves,
+    Finding,
+    Result,
+    curve_table,
+    output_mark,
+    stronger_curve,
+)
 from roe.privacy.sections.irreversibility import REPEAT_EFFORT, Irreversibility, Lead
 from roe.privacy.study import Study
 from roe.reports.tables import Table
@@ -30,7 +38,7 @@ class Multiplicity(Result):
         for holds in ("Without keys", "With keys"):
             count, attack = max(self.curves[holds].items())
             verdict = "INVERTIBLE" if attack.recovers else "not inverted"
-            figure = f"cosine {attack.cosine:.3f} from {count} templates"
+            figure = f"cosine {attack.cosine:.3f} from {count} templates{output_mark(attack)}"
             lines.append(Finding(f"Multiplicity {holds.lower()}", verdict, figure, RECOVERS))
         return lines
 
@@ -46,12 +54,17 @@ def measure_multiplicity(
     most = study.options.max_leaked
     counts = sorted({*(2**i for i in range(most.bit_length())), most})
     leak = _leak(study)
-    lead = single.lead
-    to_invert = _leak(lead.study) if study.scheme.fitted_map else leak
-    guesses = keyless.without_keys(study, prepared, leak.all_codes, counts)
+    without_keys = _without_keys(study, prepared, leak, counts)
+    to_invert = leak
+    if inner := study.behind_map:
+        behind = _leak(inner)
+        on_output = _without_keys(inner, keyless.prepare_with_own_keys(inner), behind, counts)
+        without_keys = stronger_curve(without_keys, on_output)
+        if output_mark(single.with_key):
+            to_invert = behind
     curves = {
-        "With keys": _with_keys(lead, single.with_key, to_invert, counts),
-        "Without keys": dict(zip(counts, map(study.judge.rate_best, guesses), strict=True)),
+        "With keys": _with_keys(single.lead, single.with_key, to_invert, counts),
+        "Without keys": without_keys,
     }
     if estimates := list(positions.without_positions(study, leak, counts)):
         rated = map(study.judge.rate, estimates)
@@ -62,6 +75,13 @@ def measure_multiplicity(
 def _leak(study: Study) -> Leak:
     keyed = [study.keys.keyed("leaked", i) for i in range(study.options.max_leaked)]
     return study.leak(keyed, study.people.victims, "multiplicity", REPEAT_EFFORT)
+
+
+def _without_keys(
+    study: Study, prepared: keyless.OwnKeys, leak: Leak, counts: list[int]
+) -> dict[int, Attack]:
+    guesses = keyless.without_keys(study, prepared, leak.all_codes, counts)
+    return dict(zip(counts, map(study.judge.rate_best, guesses), strict=True))
 
 
 def _with_keys(lead: Lead, single: Attack, leak: Leak, counts: list[int]) -> dict[int, Attack]:
@@ -87,7 +107,7 @@ def _with_keys(lead: Lead, single: Attack, leak: Leak, counts: list[int]) -> dic
         method = judge.choose(found)
         if judge.quality(found[method]) >= judge.quality(best):
             best = found[method]
-            curve[count] = judge.rate(best, method)
+            curve[count] = judge.rate(best, method + output_mark(single))
         else:  # an attacker can always ignore further templates
             curve[count] = curve[previous]
         # Learning anew under every key is slow, so stop once that method cannot catch up.

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from roe.privacy.attacks import adaptive, known_pairs
 from roe.privacy.judge import Attack
 from roe.privacy.sections.base import (
-    OUTPUT,
     RECOVERS,
     Curves,
     Finding,
     Result,
     curve_table,
-    stronger,
+    output_mark,
+    stronger_curve,
 )
 from roe.privacy.study import Study
 from roe.reports.tables import Table
@@ -46,8 +46,7 @@ class SideInformation(Result):
         count = max(n for n in self.scores if n <= SUMMARY_ATTEMPTS)
         attack = self.scores[count]
         verdict = "SCORES LEAK" if attack.recovers else "no leak found"
-        figure = f"cosine {attack.cosine:.3f} after {count} attempts"
-        figure += OUTPUT if attack.method.endswith(OUTPUT) else ""
+        figure = f"cosine {attack.cosine:.3f} after {count} attempts{output_mark(attack)}"
         return [Finding("Showing scores", verdict, figure, RECOVERS)]
 
     def tables(self, study: Study) -> list[Table]:
@@ -58,19 +57,20 @@ class SideInformation(Result):
 def measure_side_information(study: Study) -> SideInformation:
     """Attack with more and more scores, and with more and more known pairs."""
     counts = [n for n in COUNTS if n <= len(study.people.others)]
+    scores = _from_scores(study, counts)
+    pairs = _from_known_pairs(study, counts)
+    if inner := study.behind_map:
+        scores = stronger_curve(scores, _from_scores(inner, counts))
+        pairs = stronger_curve(pairs, _from_known_pairs(inner, counts))
+    return SideInformation(scores, pairs)
+
+
+def _from_scores(study: Study, counts: list[int]) -> dict[int, Attack]:
     adapted = dict(adaptive.from_scores(study, study.people.victims, max(counts, default=0)))
-    scores = {
+    return {
         n: study.judge.rate_best({"Fixed attempts": fixed, "Adaptive attempts": adapted[n]})
         for n, fixed in zip(counts, known_pairs.from_fixed_attempts(study, counts), strict=True)
     }
-    pairs = _from_known_pairs(study, counts)
-    if inner := study.behind_map():
-        # No adaptive attempts: they would submit outputs that the map may never give.
-        for n, fixed in zip(counts, known_pairs.from_fixed_attempts(inner, counts), strict=True):
-            scores[n] = stronger(scores[n], inner.judge.rate(fixed, "Fixed attempts"))
-        for n, attack in _from_known_pairs(inner, counts).items():
-            pairs[n] = stronger(pairs[n], attack)
-    return SideInformation(scores, pairs)
 
 
 def _from_known_pairs(study: Study, counts: list[int]) -> dict[int, Attack]:
