@@ -138,9 +138,14 @@ def as_selection(which: Any, count: int, name: str) -> Array:
     return rows
 
 
+def as_list(value: Any) -> list[Any]:
+    """Return one value or several as a list. A string is one value."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
 def choices(value: Any, name: str, allowed: Iterable[str]) -> list[str]:
     """Return one or more of the allowed words."""
-    chosen = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    chosen = as_list(value)
     if not chosen or any(word not in list(allowed) for word in chosen):
         raise ParameterError(f"{name} are among {list(allowed)}, not {shown(chosen)}.")
     return chosen

@@ -27,6 +27,7 @@ from roe.datasets.embeddings import Embeddings
 from roe.errors import DataError, ParameterError
 from roe.experiment.population import Population, Side
 from roe.schemes.base import Scheme
+from roe.schemes.fitted import after_map
 
 FEWEST_PEOPLE = 3
 MARGIN = 2  # times σ / n
@@ -207,11 +208,6 @@ class Pairs:
 
     def _share(self, labels: Array) -> Array:
         return np.asarray(labels[self._left] == labels[self._right])
-
-
-def after_map(scheme: Scheme, x: Array) -> Array:
-    """Return embeddings as the hash sees them, which for a fitted scheme is after its map."""
-    return scheme.fitted_map(x) if scheme.fitted_map else x
 
 
 def as_sample(given: Embeddings | ArrayLike) -> Embeddings:

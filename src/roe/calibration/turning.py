@@ -16,9 +16,9 @@ import numpy as np
 
 from roe._checks import Array
 from roe._embeddings import unit
-from roe.calibration.adaptation import after_map
 from roe.calibration.measurement import Impostors, Measurement
 from roe.metrics.rates import allowed_errors
+from roe.schemes.fitted import after_map
 
 MAX_SHIFT = 0.7
 # The shifts, as shares of the shift that would bring false matches to a cosine of 1.

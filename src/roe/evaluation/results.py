@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from roe._checks import PathLike, as_path, by_name, real
+from roe._checks import PathLike, as_list, as_path, by_name, real
 from roe.errors import ParameterError
 from roe.evaluation import storage
 from roe.evaluation.breakdown import break_down
@@ -150,7 +150,7 @@ class Evaluation(Report):
         >>> list(result.grid("EER", rows="Family", columns="k").tables[0].columns)
         ['Family', 'k=8', 'k=16']
         """
-        table = pivot(self.tables[0], self.rows, measure, _as_list(rows), _as_list(columns))
+        table = pivot(self.tables[0], self.rows, measure, as_list(rows), as_list(columns))
         if measure.startswith(("TMR", "Spoofs accepted")):
             table = replace(table, title=f"{table.title}, at FMR {100 * self.settings['fmr']:g} %")
         return Report([table], general_notes(self.notes), self.settings)
@@ -179,7 +179,7 @@ class Evaluation(Report):
         """
         if rows is None:
             return list(self.rows)
-        if not (wanted := [rows] if isinstance(rows, Scheme) else _as_list(rows)):
+        if not (wanted := [rows] if isinstance(rows, Scheme) else as_list(rows)):
             raise ParameterError("rows is empty. Leave it out to get every row.")
         return [row for which in wanted for row in self._at_each_size(which)]
 
@@ -231,7 +231,8 @@ class Evaluation(Report):
         Parameters
         ----------
         setting : str
-            "m", "k", "n_enroll", "bytes", or any other setting that is a number.
+            "m", "k", "n_enroll", "bytes", or any other setting that is a number. Schemes that
+            lack the setting are left out.
         by : str or list of str, optional
             The settings that make a line, besides the kind of scheme. By default they are all the
             others, except one that takes a new value at each of three or more steps, as t=k//2
@@ -240,7 +241,7 @@ class Evaluation(Report):
             As in `plot_det`.
         """
         chosen = self.select(rows)
-        lines = sweep_lines(chosen, setting, None if by is None else _as_list(by))
+        lines = sweep_lines(chosen, setting, None if by is None else as_list(by))
         series = {
             name: ([position(row, setting) for row in line], [100 * row.eer for row in line])
             for name, line in lines.items()
@@ -325,12 +326,7 @@ def _only(rows: Sequence[Row], which: object) -> Row:
 def _is_of(row: Row, scheme: Scheme) -> bool:
     if row.scheme is not None:
         return type(row.scheme) is type(scheme) and Description(row.scheme) == Description(scheme)
-    description = Description(scheme)
-    return row.identity == Identity(description.stored, description.weights)
-
-
-def _as_list(names: Any) -> list[Any]:
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return row.identity == Identity.with_weights(scheme)
 
 
 def _styles(rows: Mapping[str, Row]) -> dict[str, Style]:

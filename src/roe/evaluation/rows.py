@@ -175,7 +175,7 @@ def scheme_fields(scheme: Scheme) -> dict[str, Any]:
         "scheme": scheme,
         "family": description.family,
         "settings": {name: _as_cell(value) for name, value in description.settings.items()},
-        "identity": Identity(description.stored, description.weights),
+        "identity": Identity.with_weights(scheme),
     }
 
 

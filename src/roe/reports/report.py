@@ -6,12 +6,12 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from roe import __version__
-from roe._checks import PathLike, as_path, shown
+from roe._checks import PathLike, as_list, as_path, shown
 from roe._files import write_text
 from roe.errors import ParameterError
 from roe.reports import tables as markup
@@ -148,8 +148,7 @@ def _columns_of_each(tables: Sequence[Table], columns: Any) -> list[list[str] | 
     """Return the columns' full names in each table, or None for a table that lacks any of them."""
     if columns is None:
         return [None] * len(tables)
-    is_list = isinstance(columns, Iterable) and not isinstance(columns, str)
-    wanted = list(columns) if is_list else [columns]
+    wanted = as_list(columns)
     if not wanted:
         raise ParameterError("columns is empty. Leave it out to get the usual ones.")
     found: list[list[str] | None] = []

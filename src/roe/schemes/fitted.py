@@ -222,6 +222,11 @@ def fitted_from_record(
     return Fitted(Identity(record["scheme"].encode()).scheme(inner, remedy), fitted_map)
 
 
+def after_map(scheme: Scheme, x: Array) -> Array:
+    """Return embeddings as the hash sees them, which for a fitted scheme is after its map."""
+    return scheme.fitted_map(x) if scheme.fitted_map else x
+
+
 def unwrapped(scheme: Scheme) -> tuple[FittedMap | None, Scheme]:
     """Return a scheme's map and the scheme behind it, so that the map can be applied once."""
     return (scheme.fitted_map, scheme.scheme) if type(scheme) is Fitted else (None, scheme)

@@ -42,6 +42,12 @@ class Identity:
         """Return the description of a scheme, without its weights and behaviour."""
         return cls(Description(scheme).stored)
 
+    @classmethod
+    def with_weights(cls, scheme: Scheme) -> Identity:
+        """Return the description and the weights of a scheme, without its behaviour."""
+        description = Description(scheme)
+        return cls(description.stored, description.weights)
+
     @property
     def digest(self) -> bytes:
         """A hash of the description, for a format that has no room for the text."""

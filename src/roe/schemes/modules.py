@@ -58,6 +58,11 @@ def _fix_parametrized(part: Any) -> None:
         part.register_buffer(name, value)
 
 
+def _registered_tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Return the parameters and the buffers."""
+    return dict([*module.named_parameters(), *module.named_buffers()])
+
+
 def _loose_tensors(module: nn.Module) -> dict[str, Tensor]:
     """Return the tensors that are plain attributes, and neither parameters nor buffers."""
     return {
@@ -70,16 +75,12 @@ def _loose_tensors(module: nn.Module) -> dict[str, Tensor]:
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:
     """Return the parameters, the buffers and the loose tensors, by name."""
-    return {
-        **dict(module.named_parameters()),
-        **dict(module.named_buffers()),
-        **_loose_tensors(module),
-    }
+    return _registered_tensors(module) | _loose_tensors(module)
 
 
 def assign(module: nn.Module, saved: dict[str, Array]) -> None:
     """Put saved tensors in a module, whose parameters and buffers must all be among them."""
-    registered = {**dict(module.named_parameters()), **dict(module.named_buffers())}
+    registered = _registered_tensors(module)
     parts = dict(module.named_modules())
     for name in {**registered, **saved}:
         prefix, _, attribute = name.rpartition(".")

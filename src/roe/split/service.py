@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roe._checks import Array, described, whole
+from roe._checks import described, whole
 from roe._embeddings import as_matrix, average_of, checked_embeddings
 from roe.calibration.operating_point import OperatingPoint
 from roe.errors import (
@@ -23,6 +23,7 @@ from roe.errors import (
 )
 from roe.keys import Key, as_key
 from roe.schemes import Fitted, Scheme
+from roe.schemes.fitted import after_map
 from roe.schemes.identity import Identity
 from roe.schemes.masked import MAX_DIM, MODULUS, Masked, as_score, quantised
 from roe.split import messages, product
@@ -72,7 +73,7 @@ def enroll(
     library()
     _check(scheme)
     rows = as_matrix(checked_embeddings(x))
-    q = quantised(_mapped(scheme, average_of(rows)))
+    q = quantised(after_map(scheme, average_of(rows)))
     label = as_key(key).derive("split/label", *context_parts(context)).to_bytes()[:LABEL_BYTES]
     whole(len(q), "dim", 2, MAX_DIM)
     share = Share(len(rows), _digest(scheme), label, b"", q)
@@ -133,7 +134,7 @@ def verify(
         )
     dim = scheme.fitted_map.shape[0] if scheme.fitted_map else len(share.values)
     limit = threshold_for(threshold, scheme, dim, share.n_enroll, context)
-    probe = quantised(_mapped(scheme, as_probe(y, dim)))
+    probe = quantised(after_map(scheme, as_probe(y, dim)))
 
     # The holder adds pad·y, and so learns u = q·y + shift, which is uniform.
     reply = _begin(ask, Kind.ATTEMPT, share, Kind.ENCRYPTED_PAD)
@@ -273,10 +274,6 @@ def _check(scheme: Scheme) -> None:
             f"Two parties compute Masked(), plain or fitted, and not {scheme!r}. Calibrate with "
             "scheme=roe.split.Masked()."
         )
-
-
-def _mapped(scheme: Scheme, x: Array) -> Array:
-    return scheme.fitted_map(x) if scheme.fitted_map else x
 
 
 def _digest(scheme: Scheme) -> bytes:

@@ -313,9 +313,9 @@ class Verifier:
     def backup(self, path: PathLike) -> None:
         """Write a consistent copy of the users, even while other processes change them.
 
-        To restore them, copy it to the verifier's path, and open that with the same key.
-        On POSIX systems, only its owner can read
-        it. A copy keeps the users who are removed later, so destroy old copies.
+        To restore them, copy the backup to the verifier's path, and open it with the same key. On
+        POSIX systems, only the backup's owner can read it. A backup keeps the users who are removed
+        later, so destroy old backups.
 
         Parameters
         ----------

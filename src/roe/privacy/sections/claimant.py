@@ -24,6 +24,7 @@ from roe.privacy.sections.base import (
 from roe.privacy.study import Study
 from roe.reports.tables import Table
 from roe.schemes.checks import checked_bits
+from roe.schemes.fitted import after_map
 
 MASTER_COUNTS = (1, 10, 100)
 ATTEMPTS = 4096
@@ -178,8 +179,8 @@ def measure_claimant(study: Study) -> Claimant:
     attempts = BATCH * max(16, round(ATTEMPTS / BATCH * min(1, 4 * study.options.effort)))
     runs = [_adapt(study, attempts, masters)]
     estimates = runs[0].estimates
-    if (fitted_map := study.scheme.fitted_map) and (inner := study.behind_map):
-        runs.append(_adapt(inner, attempts, fitted_map(masters)))
+    if inner := study.behind_map:
+        runs.append(_adapt(inner, attempts, after_map(study.scheme, masters)))
         estimates = stronger_curve(estimates, runs[1].estimates)
     return Claimant(
         master_probes={n: float(passes[:, 1 : n + 1].any(axis=1).mean()) for n in MASTER_COUNTS},
