@@ -20,9 +20,11 @@ from roe.schemes.identity import Identity
 
 KIND = "evaluation"
 FORMAT = 1
-LABELS = ("name", "scenario", "family", "settings", "source", "m", "code_bytes", "template_bytes")
-FIGURES = ("eer", "eer_sd", "tmr", "tmr_sd", "min_dcf", "d_prime", "cllr", "min_cllr")
-SPOOFING = ("spf_eer", "sasv_eer", "min_a_dcf", "spoofs_accepted")
+ROW_FIELDS = (
+    *("name", "scenario", "family", "settings", "source", "m", "code_bytes", "template_bytes"),
+    *("eer", "eer_sd", "tmr", "tmr_sd", "min_dcf", "d_prime", "cllr", "min_cllr"),
+    *("spf_eer", "sasv_eer", "min_a_dcf", "spoofs_accepted"),
+)
 TRIAL_ARRAYS = ("labels", "spoofed", "ids", "enrolments", "pairs", "speakers", "models")
 TRIAL_LABELS = ("source", "is_drawn", "is_reduced")
 
@@ -61,7 +63,7 @@ def read(path: Path) -> tuple[list[Row], list[str], dict[str, Any]]:
 
 
 def _row_record(row: Row) -> dict[str, Any]:
-    record = {name: getattr(row, name) for name in (*LABELS, *FIGURES, *SPOOFING)}
+    record = {name: getattr(row, name) for name in ROW_FIELDS}
     record["intervals"] = asdict(row.intervals)
     if row.identity:
         record |= {"scheme": row.identity.description.decode(), "weights": row.identity.weights}
@@ -75,7 +77,7 @@ def _row(record: dict[str, Any], scores: Array, shared: dict[str, Any]) -> Row:
     if "scheme" in record:
         identity = Identity(record["scheme"].encode(), record["weights"])
     return Row(
-        **{name: record[name] for name in (*LABELS, *FIGURES, *SPOOFING)},
+        **{name: record[name] for name in ROW_FIELDS},
         intervals=Intervals(**{name: tuple(pair) for name, pair in record["intervals"].items()}),
         scheme=identity.builtin() if identity else None,
         identity=identity,

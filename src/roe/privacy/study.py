@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -92,7 +92,10 @@ class AuditKeys:
 
 @dataclass(frozen=True)
 class Study:
-    """Trials and the scheme, with the speakers' roles, the keys and the judge."""
+    """Trials and the scheme, with the speakers' roles, the keys and the judge.
+
+    For a fitted scheme, `behind_map` is the study of its inner scheme.
+    """
 
     trials: Design
     is_mated: Array
@@ -102,6 +105,7 @@ class Study:
     keys: AuditKeys
     judge: Judge
     notes: tuple[str, ...]
+    behind_map: Study | None = None
 
     @classmethod
     def prepare(cls, data: Embeddings, scheme: Scheme, options: Options) -> Study:
@@ -121,11 +125,11 @@ class Study:
         design = Design.of(trials, data, data)
         plain = _plain_threshold(design, trials.labels, options.fmr)
         judge = Judge(people, keys.keyed("leaked"), keys.keyed("renewed"), threshold, plain)
-        return cls(design, trials.labels, scheme, options, people, keys, judge, measured.notes)
+        whole = cls(design, trials.labels, scheme, options, people, keys, judge, measured.notes)
+        return replace(whole, behind_map=whole._inner_study())
 
-    @cached_property
-    def behind_map(self) -> Study | None:
-        """The study of a fitted scheme's inner scheme, or None if there is no map.
+    def _inner_study(self) -> Study | None:
+        """Return the study of a fitted scheme's inner scheme, or None if there is no map.
 
         The attacker knows the map, so the map's output counts as the voice, even if the map is hard
         to invert. Likewise, the attacker is taken to find an embedding for any output.

@@ -24,7 +24,7 @@ PAIRS = 48
 REPEATS = 32
 ROUNDING = 0.02  # the difference that is always allowed, as a share of the scores' deviation
 NOISE = 2  # a random scheme's squared differences may reach this multiple of its own variance
-KEY = Key(bytes(32))  # public. Saved thresholds depend on it, and on how the pairs are made
+KEY = Key(bytes(32))  # public. Saved files depend on it, and on how the pairs are made
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,7 @@ class Behaviour:
         """Return the behaviour of a scheme for embeddings like x; None for a built-in one."""
         if is_builtin(scheme):
             return None
-        length = float(f"{np.median(np.linalg.norm(x[:1000].astype(float), axis=1)):.3g}")
-        like = cls(length, bool(x.min() >= 0), n_enroll, scores=(), variance=0.0)
+        like = cls(median_length(x[:1000]), bool(x.min() >= 0), n_enroll, scores=(), variance=0.0)
         scores, variance = repeated(SyntheticPairs(like, scheme, KEY, x.shape[1]).scores)
         return replace(like, scores=tuple(scores.tolist()), variance=variance)
 
@@ -115,6 +114,11 @@ class SyntheticPairs:
         codes = np.array(record["codes"], record["type"]).reshape(PAIRS, -1)
         scores = np.array(record["scores"], float).reshape(PAIRS)
         return agrees(partial(self.scores, codes), scores, real(record["variance"], "variance"))
+
+
+def median_length(x: Array) -> float:
+    """Return the median length of some embeddings, to three digits."""
+    return float(f"{np.median(np.linalg.norm(x.astype(float), axis=1)):.3g}")
 
 
 def repeated(run: Callable[[], Array]) -> tuple[Array, float]:

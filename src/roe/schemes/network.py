@@ -22,9 +22,9 @@ from roe._inference import one_thread
 from roe._limits import MAX_DIM
 from roe.datasets.footprint import Footprint
 from roe.errors import ParameterError, TemplateError
-from roe.keys import Key
 from roe.schemes import modules
 from roe.schemes.affine import from_weights
+from roe.schemes.behaviour import KEY, median_length
 from roe.schemes.maps import FittedMap, decode, encode, shared_fields
 
 BATCH = 1024
@@ -109,7 +109,7 @@ class FixedInputs:
 
     def outputs_of(self, module: nn.Module) -> Array:
         """Return a module's outputs. Saved files depend on how the inputs are made."""
-        draws = Key(bytes(32)).normal("network/inputs", (FIXED_INPUTS, self.dim))
+        draws = KEY.normal("network/inputs", (FIXED_INPUTS, self.dim))
         with one_thread():
             return modules.run(
                 module, self.length * unit(np.abs(draws) if self.non_negative else draws)
@@ -126,8 +126,7 @@ def from_module(module: Any, x: Array, training: Footprint) -> FittedMap:
         return from_weights(*weights, training, normalises)
     _check_row_by_row(own.float(), some)
     modules.check_self_contained(own, some)
-    length = float(f"{np.median(np.linalg.norm(some.astype(float), axis=1)):.3g}")
-    inputs = FixedInputs(x.shape[1], length, bool(x.min() >= 0))
+    inputs = FixedInputs(x.shape[1], median_length(some), bool(x.min() >= 0))
     # The fixed inputs go last, so that a module that keeps its latest activations holds no voice.
     outputs = inputs.outputs_of(own)
     tensors = {

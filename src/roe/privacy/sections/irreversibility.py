@@ -47,13 +47,18 @@ class Lead:
 
 @dataclass(frozen=True, eq=False)
 class Irreversibility(Result):
-    """The strongest inversion, every other one, and what guessing gives."""
+    """The strongest inversion, every other one, and what guessing gives.
+
+    For a fitted scheme, multiplicity reuses `behind_map`: the inner study, and what the attacker
+    prepared for it.
+    """
 
     with_key: Attack
     without_key: Attack
     inversions: Mapping[str, Attack | None]  # None where a method does not apply
     guesses: Mapping[str, Attack]
     lead: Lead = field(repr=False)
+    behind_map: tuple[Study, keyless.OwnKeys] | None = field(default=None, repr=False)
 
     def findings(self, study: Study) -> list[Finding]:
         """Return a line for inversion without the key, and a line with the key."""
@@ -86,7 +91,8 @@ def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irrevers
     whole = _invert(study, prepared)
     if (inner := study.behind_map) is None:
         return whole
-    behind = _invert(inner, keyless.prepare_with_own_keys(inner))
+    prepared_inner = keyless.prepare_with_own_keys(inner)
+    behind = _invert(inner, prepared_inner)
     with_key = base.stronger(whole.with_key, behind.with_key)
     rows = {
         name + base.OUTPUT: base.of_output(one) for name, one in behind.inversions.items() if one
@@ -97,6 +103,7 @@ def measure_irreversibility(study: Study, prepared: keyless.OwnKeys) -> Irrevers
         inversions={**whole.inversions, **rows},
         guesses=whole.guesses,
         lead=whole.lead if with_key is whole.with_key else behind.lead,
+        behind_map=(inner, prepared_inner),
     )
 
 

@@ -56,9 +56,10 @@ def measure_multiplicity(
     leak = _leak(study)
     without_keys = _without_keys(study, prepared, leak, counts)
     to_invert = leak
-    if inner := study.behind_map:
+    if single.behind_map:
+        inner, prepared_inner = single.behind_map
         behind = _leak(inner)
-        on_output = _without_keys(inner, keyless.prepare_with_own_keys(inner), behind, counts)
+        on_output = _without_keys(inner, prepared_inner, behind, counts)
         without_keys = stronger_curve(without_keys, on_output)
         if output_mark(single.with_key):
             to_invert = behind
